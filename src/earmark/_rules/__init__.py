@@ -1,0 +1,1 @@
+"""The rules: functions of a command and a transaction, with no I/O of their own."""

@@ -1,0 +1,1 @@
+"""Envelopes, holds and delegations."""

@@ -1,0 +1,173 @@
+"""Delegation: an amount set aside as a sub-envelope of its own."""
+
+from msgspec.structs import replace
+
+from earmark._results import DelegationInfo
+from earmark._rules.base import Command, Key, Locks, Tx
+from earmark._rules.budgets.admission import admit
+from earmark._rules.budgets.counting import change_delegation
+from earmark._rules.budgets.expiry import end_delegation
+from earmark._rules.budgets.gauges import end_of_periods
+from earmark._rules.budgets.holds import growth
+from earmark._rules.budgets.places import (
+    Place,
+    delegation_at,
+    find_place,
+    lock_tree,
+    payer_at,
+    place_above,
+    tree_locks,
+)
+from earmark._rules.budgets.rows import DelegatedPathRow, DelegationRow, EnvelopeRow
+from earmark._rules.budgets.scans import OpenDelegations
+from earmark._rules.freezes import refuse_if_frozen
+from earmark._values.amounts import Units, amount_text, show_units
+from earmark._values.times import Micros, show_time, to_datetime
+from earmark.errors import AlreadySettled, KeyConflict, NotFound
+
+
+class Delegate(Command[DelegationInfo], frozen=True):
+    path: str
+    """The sub-envelope's own path."""
+    amount: Units
+    key: str | None
+    ttl: int
+
+    def likely_locks(self) -> Locks:
+        return tree_locks(self.path)
+
+    def likely_rows(self, ledger_id: str) -> tuple[Key, ...]:
+        return (EnvelopeRow, self.path), (DelegatedPathRow, self.path)
+
+
+class OnDelegation(Command[DelegationInfo], frozen=True):
+    id: str
+    path: str
+
+    def likely_locks(self) -> Locks:
+        return tree_locks(self.path)
+
+    def likely_rows(self, ledger_id: str) -> tuple[Key, ...]:
+        return ((DelegationRow, self.id),)
+
+
+class ExtendDelegation(OnDelegation, frozen=True):
+    ttl: int | None
+    amount: Units | None
+
+
+class CloseDelegation(OnDelegation, frozen=True):
+    def repeats_safely(self) -> bool:
+        return True
+
+
+def delegate(command: Delegate, tx: Tx) -> DelegationInfo:
+    path = command.path
+    lock_tree(tx, path)
+    place = find_place(tx, path.rpartition("/")[0])
+    if tx.get(EnvelopeRow, path):
+        raise KeyConflict(f"{path} is an envelope. Give the delegation another name.")
+    refuse_if_frozen(tx, path)
+    earlier = delegation_at(tx, path)
+    if earlier and earlier.is_live(tx.now):
+        if command.key is None or (earlier.key, earlier.requested) != (command.key, command.amount):
+            raise occupied(tx, earlier, place.unit)
+        renewed = _extended(tx, earlier, place, command.ttl, earlier.amount)
+        return renewed.info(place.unit, tx.now, replayed=True)
+    if earlier and earlier.is_overdue(tx.now):
+        end_delegation(tx, earlier.id, "expired")
+
+    payer, caller = payer_at(tx, place), tx.caller
+    admit(tx, place, payer, command.amount, already_held=None)
+    row = DelegationRow(
+        id="d_" + tx.request_id,
+        path=path,
+        root=place.root,
+        home=place.home.path,
+        above=place.delegations,
+        actor=caller.actor,
+        host=caller.host,
+        pid=caller.pid,
+        payer=payer,
+        key=command.key,
+        state="open",
+        requested=command.amount,
+        amount=command.amount,
+        granted_at=tx.now,
+        counts_at=tx.now,
+        expires_at=_deadline(tx, place, command.ttl),
+    )
+    change_delegation(tx, None, row)
+    tx.put(DelegatedPathRow(path, row.id))
+    data = {
+        "amount": amount_text(row.amount),
+        "expires_at": to_datetime(row.expires_at),
+        "key": row.key,
+        "inside": place.delegation,
+    }
+    tx.emit("delegation.opened", path, data, row.id)
+    return row.info(place.unit, tx.now)
+
+
+def extend_delegation(command: ExtendDelegation, tx: Tx) -> DelegationInfo:
+    row, place = _find(tx, command.id)
+    if not row.is_live(tx.now):
+        raise AlreadySettled(
+            f"The delegation {row.path} has ended and can't be extended. Delegate anew.",
+            delegation=row.info(place.unit, tx.now),
+        )
+    amount = row.amount if command.amount is None else command.amount
+    if growth(amount, row.amount, place.unit):
+        refuse_if_frozen(tx, row.path)
+        # What was overspent inside counts above already.
+        if extra := replace(row, amount=amount).unused - row.unused:
+            admit(tx, place, row.payer, extra, already_held=None)
+    return _extended(tx, row, place, command.ttl, amount).info(place.unit, tx.now)
+
+
+def close_delegation(command: CloseDelegation, tx: Tx) -> DelegationInfo:
+    row, place = _find(tx, command.id)
+    if row.state == "open":
+        nested = [sub for sub in tx.scan(OpenDelegations(row.path)) if row.id in sub.above]
+        for each in [*sorted(nested, key=lambda sub: -len(sub.above)), row]:
+            row = end_delegation(tx, each.id, "expired" if each.is_overdue(tx.now) else "closed")
+    return row.info(place.unit, tx.now)
+
+
+def occupied(tx: Tx, row: DelegationRow, unit: str) -> KeyConflict:
+    return KeyConflict(
+        f"{row.path} is taken: {row.actor} delegated {show_units(row.amount, unit)} {unit} there "
+        f"until {show_time(row.expires_at, tx.now)}. Use another name, or close that one first.",
+        delegation=row.info(unit, tx.now),
+    )
+
+
+def journal_terms(tx: Tx, kind: str, row: DelegationRow) -> None:
+    data = {"amount": amount_text(row.amount), "expires_at": to_datetime(row.expires_at)}
+    tx.emit(kind, row.path, data, row.id)
+
+
+def _find(tx: Tx, id: str) -> tuple[DelegationRow, Place]:
+    row = tx.get(DelegationRow, id)
+    if row is None:
+        raise NotFound(f"There is no delegation {id}.", name=id)
+    lock_tree(tx, row.root)
+    return row, place_above(tx, row)
+
+
+def _extended(
+    tx: Tx, before: DelegationRow, place: Place, ttl: int | None, amount: Units
+) -> DelegationRow:
+    # Never earlier than before: the delegations inside count on this deadline.
+    expires_at = max(before.expires_at, 0 if ttl is None else _deadline(tx, place, ttl))
+    after = replace(before, amount=amount, expires_at=expires_at)
+    change_delegation(tx, before, after)
+    journal_terms(tx, "delegation.extended", after)
+    return after
+
+
+def _deadline(tx: Tx, place: Place, ttl: int) -> Micros:
+    deadline = tx.now + ttl
+    if place.delegation is not None:
+        return min(deadline, tx.need(DelegationRow, place.delegation).expires_at)
+    return min(deadline, end_of_periods(place, tx.now) or deadline)

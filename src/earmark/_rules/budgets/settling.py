@@ -1,0 +1,191 @@
+"""Recording what happened: commit, release, doubt, adjust and book. No limit refuses these."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from earmark._results import HoldInfo
+from earmark._rules.base import Tx
+from earmark._rules.budgets.counting import Move, post
+from earmark._rules.budgets.expiry import lapse
+from earmark._rules.budgets.holds import NewHold, OnHold, description, new_row, refuse_other_use
+from earmark._rules.budgets.places import (
+    Place,
+    find_hold,
+    find_place,
+    hold_under,
+    lock_tree,
+    payer_at,
+)
+from earmark._rules.budgets.rows import OPEN_STATES, HoldRow
+from earmark._values.amounts import Units, amount_text, show_units
+from earmark._values.times import DAY, Micros, show_time, to_datetime
+from earmark.errors import AlreadySettled, Invalid
+
+
+class Commit(OnHold, frozen=True):
+    actual: Units | None
+    """None books the amount held, as an estimate."""
+
+    def repeats_safely(self) -> bool:
+        return True
+
+
+class Release(OnHold, frozen=True):
+    attempt: int | None
+    only_undo_replay: bool = False
+
+    def repeats_safely(self) -> bool:
+        return self.attempt is not None
+
+
+class Doubt(OnHold, frozen=True):
+    cause: str
+    """The exception's class. Its message stays out of the journal, as it may hold a secret."""
+
+
+class Adjust(OnHold, frozen=True):
+    actual: Units
+    reason: str | None
+
+
+class Book(NewHold, frozen=True):
+    at: Micros | None
+
+
+def commit(command: Commit, tx: Tx) -> HoldInfo:
+    hold, place = find_hold(tx, command.id)
+    actual = command.actual
+    if hold.state != "committed":
+        spent = hold.amount if actual is None else actual
+        hold = _settle(tx, lapse(tx, hold, place), place, spent, estimated=actual is None)
+    elif actual is not None and hold.estimated:
+        hold = _settle(tx, hold, place, actual, estimated=False)
+    elif actual not in (None, hold.actual):
+        raise _already_committed(tx, hold, place)
+    return hold.info(place.unit, tx.now)
+
+
+def adjust(command: Adjust, tx: Tx) -> HoldInfo:
+    hold, place = find_hold(tx, command.id)
+    is_refund = hold.requested < 0
+    if command.actual and (command.actual < 0) != is_refund:
+        raise Invalid(
+            f"{hold.id} is {'a refund' if is_refund else 'spend'}, and a correction can't change "
+            "its sign. Adjust it to 0 and book the rest.",
+            field="actual",
+        )
+    if (hold.actual, hold.estimated) != (command.actual, False):
+        hold = lapse(tx, hold, place)
+        hold = _settle(tx, hold, place, command.actual, estimated=False, correction=command)
+    return hold.info(place.unit, tx.now)
+
+
+def _settle(
+    tx: Tx,
+    before: HoldRow,
+    place: Place,
+    actual: Units,
+    *,
+    estimated: bool,
+    correction: Adjust | None = None,
+) -> HoldRow:
+    first = before.state != "committed"
+    covered = before.held if first else before.covered
+    overage = 0 if before.is_booking else max(0, actual - covered)
+    hold = replace(
+        before,
+        state="committed",
+        actual=actual,
+        estimated=estimated,
+        covered=covered,
+        overage=overage,
+        settled_at=tx.now,
+        refunds_before=place.envelopes[0].refunds if first else before.refunds_before,
+    )
+    tx.put(hold)
+    data: dict[str, Any] = {"actual": amount_text(actual), "estimated": estimated}
+    if correction is not None:
+        data["reason"] = correction.reason
+    tx.emit("hold.adjusted" if correction else "hold.committed", hold.envelope, data, hold.id)
+    if overage > before.overage:
+        data = {"overage": amount_text(overage), "actual": amount_text(actual), "unit": place.unit}
+        tx.emit("alert.overage", hold.envelope, data, hold.id)
+    spent = actual - (before.actual or 0)
+    post(
+        tx, place, Move(hold.granted_at, hold.payer, spent, -before.held, overage - before.overage)
+    )
+    return hold
+
+
+def release(command: Release, tx: Tx) -> HoldInfo:
+    hold, place = find_hold(tx, command.id)
+    if hold.state == "committed":
+        raise _already_committed(tx, hold, place)
+    hold = lapse(tx, hold, place)
+    if hold.state not in OPEN_STATES or command.attempt not in (None, hold.releaser):
+        return hold.info(place.unit, tx.now)
+    if command.only_undo_replay:
+        state = "in_doubt" if hold.doubted else hold.state
+        hold = replace(hold, state=state, releaser=hold.releaser - 1)
+        tx.emit("hold.restored", hold.envelope, {"state": state}, hold.id)
+    else:
+        hold = replace(hold, state="released", settled_at=tx.now)
+        post(tx, place, Move(hold.granted_at, hold.payer, held=-hold.amount))
+        tx.emit("hold.released", hold.envelope, {"amount": amount_text(hold.amount)}, hold.id)
+    tx.put(hold)
+    return hold.info(place.unit, tx.now)
+
+
+def doubt(command: Doubt, tx: Tx) -> HoldInfo:
+    hold, place = find_hold(tx, command.id)
+    if hold.state in ("held", "expired"):
+        if hold.state == "expired":
+            # The money may be gone, so it takes its room again whether or not that fits.
+            post(tx, place, Move(hold.granted_at, hold.payer, held=hold.amount))
+        hold = replace(hold, state="in_doubt", doubted=True)
+        tx.put(hold)
+        data = {"amount": amount_text(hold.amount), "cause": command.cause}
+        tx.emit("hold.doubted", hold.envelope, data, hold.id)
+    return hold.info(place.unit, tx.now)
+
+
+def book(command: Book, tx: Tx) -> HoldInfo:
+    place = find_place(tx, command.path)
+    id, earlier = hold_under(tx, command.path, command.key)
+    if earlier is not None:
+        refuse_other_use(tx, command, earlier, place, booking=True)
+        return earlier.info(place.unit, tx.now, replayed=command.key is not None)
+    at = tx.now if command.at is None else command.at
+    if at > tx.now + DAY:
+        raise Invalid(
+            f"A booking is spend that has happened, and {show_time(at, tx.now)} is over a day "
+            "ahead. Check the date, or reserve the amount instead.",
+            field="at",
+        )
+    root, payer = place.envelopes[0], payer_at(tx, place)
+    hold = replace(
+        new_row(tx, command, id, place, payer),
+        state="committed",
+        granted_at=at,
+        attempt=0,
+        releaser=0,
+        actual=command.amount,
+        settled_at=tx.now,
+        refunds_before=root.refunds,
+    )
+    tx.put(hold)
+    if command.amount < 0:
+        lock_tree(tx, root.path)
+        tx.put(replace(root, refunds=root.refunds + 1))
+    tx.emit("spend.booked", hold.envelope, {**description(hold), "at": to_datetime(at)}, id)
+    post(tx, place, Move(at, payer, spent=command.amount))
+    return hold.info(place.unit, tx.now)
+
+
+def _already_committed(tx: Tx, hold: HoldRow, place: Place) -> AlreadySettled:
+    return AlreadySettled(
+        f"Hold {hold.id} is already committed at {show_units(hold.actual or 0, place.unit)} "
+        f"{place.unit}. If that is wrong, correct it with `earmark adjust {hold.id} AMOUNT`.",
+        hold=hold.info(place.unit, tx.now),
+    )

@@ -1,0 +1,1 @@
+"""Amounts, names, times and periods: parsing, limits and display."""

@@ -1,0 +1,118 @@
+"""Calendar periods in a time zone."""
+
+import re
+from datetime import date, datetime, time, timedelta
+from functools import cache, lru_cache
+from typing import Literal, TypeAlias, get_args
+from zoneinfo import ZoneInfo, available_timezones
+
+from earmark._values.names import quoted
+from earmark._values.times import FIRST_YEAR, LAST_YEAR, MINUTE, Micros, to_datetime, to_micros
+from earmark.errors import Invalid
+
+Period: TypeAlias = Literal["hour", "day", "week", "month"]
+_PERIODS: tuple[Period, ...] = get_args(Period)
+
+# Every zone's offset is a multiple of this, so no quarter of an hour straddles two periods.
+QUARTER_HOUR = 15 * MINUTE
+
+
+def parse_period(value: object) -> Period | None:
+    if value is None:
+        return None
+    for period in _PERIODS:
+        if isinstance(value, str) and value.strip().lower() == period:
+            return period
+    raise Invalid(
+        f"The period {quoted(value)} is unknown. Use hour, day, week or month, or none for good.",
+        field="period",
+    )
+
+
+def parse_zone(value: object) -> str:
+    if isinstance(value, str) and (zone := _zones().get(value.strip().lower())):
+        return zone
+    raise Invalid(
+        f"The time zone {quoted(value)} is unknown. Use a name like UTC or Europe/Amsterdam.",
+        field="tz",
+    )
+
+
+@cache
+def _zones() -> dict[str, str]:
+    # "localtime" would mean another zone on each machine that shares the ledger.
+    return {zone.lower(): zone for zone in available_timezones() - {"localtime"}}
+
+
+def period_bounds(period: Period, tz: str, at: Micros) -> tuple[Micros, Micros]:
+    """The start and the (exclusive) end of the period around `at`. Weeks start on Monday."""
+    return _bounds(period, tz, at - at % QUARTER_HOUR)
+
+
+@lru_cache(maxsize=4096)
+def _bounds(period: Period, tz: str, at: Micros) -> tuple[Micros, Micros]:
+    zone = ZoneInfo(tz)
+    if period == "hour":
+        return _full_hour(zone, at, -QUARTER_HOUR), _full_hour(
+            zone, at + QUARTER_HOUR, QUARTER_HOUR
+        )
+    first = to_datetime(at).astimezone(zone).date()
+    if period == "week":
+        first -= timedelta(days=first.weekday())
+    elif period == "month":
+        first = first.replace(day=1)
+    # A clock that is set back across midnight shows the old day after the new one began.
+    if _midnight(_next(period, first), zone) <= at:
+        first = _next(period, first)
+    return _midnight(first, zone), _midnight(_next(period, first), zone)
+
+
+def _full_hour(zone: ZoneInfo, at: Micros, step: int) -> Micros:
+    while to_datetime(at).astimezone(zone).minute >= 15:
+        at += step
+    return at
+
+
+def _next(period: Period, first: date) -> date:
+    if period == "month":
+        return (first + timedelta(days=31)).replace(day=1)
+    return first + timedelta(days=7 if period == "week" else 1)
+
+
+def _midnight(day: date, zone: ZoneInfo) -> Micros:
+    return to_micros(datetime.combine(day, time(), zone))
+
+
+def parse_span(text: str, tz: str) -> tuple[Micros, Micros]:
+    """A named stretch of the calendar, or `FIRST..LAST` with both included."""
+    first, _, last = text.strip().upper().partition("..")
+    try:
+        start, end = _days(first.strip())[0], _days(last.strip() or first.strip())[1]
+        if not FIRST_YEAR <= start.year <= end.year <= LAST_YEAR + 1 or start >= end:
+            raise ValueError
+    except (ValueError, OverflowError):
+        raise Invalid(
+            f"The period {quoted(text)} is unknown. Write 2026, 2026-Q4, 2026-10, 2026-W41, "
+            "2026-10-05, a range such as 2026-10-01..2026-10-15, or all.",
+            field="period",
+        ) from None
+    return _midnight(start, ZoneInfo(tz)), _midnight(end, ZoneInfo(tz))
+
+
+def _days(text: str) -> tuple[date, date]:
+    match re.split(r"[-/.](?=\d)|-?(?=[QW])", text, maxsplit=3):
+        case [year]:
+            return date(int(year), 1, 1), date(int(year) + 1, 1, 1)
+        case [year, *_, week] if week.startswith("W"):
+            monday = date.fromisocalendar(int(year), int(week[1:]), 1)
+            return monday, _next("week", monday)
+        case [year, *_, quarter] if quarter.startswith("Q"):
+            last_month = date(int(year), 3 * int(quarter[1:]), 1)
+            return last_month.replace(month=last_month.month - 2), _next("month", last_month)
+        case [year, month]:
+            first = date(int(year), int(month), 1)
+            return first, _next("month", first)
+        case [year, month, day]:
+            first = date(int(year), int(month), int(day))
+            return first, _next("day", first)
+    raise ValueError
