@@ -1,0 +1,1 @@
+"""Runs commands in batches, one transaction each."""

@@ -1,0 +1,104 @@
+"""One transaction for many commands: lock, load, decide in order, write, commit."""
+
+from typing import Any
+
+from earmark._engine.habits import Habit, Habits
+from earmark._engine.jobs import Job
+from earmark._engine.operations import RULES
+from earmark._engine.receipts import Receipt, first_answer, keep_answer
+from earmark._engine.transaction import NeedsLock, Transaction, Workspace
+from earmark._rules.base import LEDGER_LOCK, Key, Locks, NextBatch, RunFirst, Scan
+from earmark._stores.base import Connection, Header
+from earmark.errors import EarmarkError
+
+_MAX_CHORES = 8
+
+
+class Batch:
+    def __init__(self, jobs: list[Job[Any]], habits: Habits, ledger_id: str) -> None:
+        self._jobs = [(job, habits.of(job.command.habit(), job.caller.actor)) for job in jobs]
+        self._ledger_id = ledger_id
+        self.deadline = min(job.deadline for job in jobs)
+        self.put_off: list[Job[Any]] = []
+        """The jobs to decide in a later batch."""
+
+    def run(self, connection: Connection, *, patient: bool) -> Header:
+        """Leaves each job's outcome on it. They hold only if this returns."""
+        while True:
+            space = self._begin(connection, patient)
+            self.put_off = []
+            # Go on past a missing lock, so that one restart gathers the locks of all.
+            decided = [self._decide(space, job, habit) for job, habit in self._jobs]
+            if all(decided):
+                connection.commit(space.changes())
+                return space.header
+            connection.rollback()
+
+    def locks(self) -> dict[str, bool]:
+        locks = {LEDGER_LOCK: False}
+        for needed in {_locks_of(job, habit) for job, habit in self._jobs}:
+            for name, exclusive in needed:
+                locks[name] = exclusive or locks.get(name, False)
+        return locks
+
+    def needing(self, names: set[str]) -> list[tuple[Job[Any], str | None]]:
+        """Each job with the first of these locks that it needs."""
+        return [
+            (job, min(names & {LEDGER_LOCK, *dict(_locks_of(job, habit))}, default=None))
+            for job, habit in self._jobs
+        ]
+
+    def _begin(self, connection: Connection, patient: bool) -> Workspace:
+        keys: set[Key] = set()
+        scans: set[Scan[Any]] = set()
+        locks = None if connection.holds_every_lock() else self.locks()
+        if locks is not None:  # Only a store across a network gains from loading ahead.
+            for job, _ in self._jobs:
+                keys.update(job.command.likely_rows(self._ledger_id))
+                if job.resent:
+                    keys.add((Receipt, job.request_id))
+            for habit in {habit for _, habit in self._jobs if habit}:
+                keys |= habit.keys
+                scans |= habit.scans
+        loaded = connection.begin(locks or {}, keys, scans, self.deadline, patient=patient)
+        self._ledger_id = loaded.header.id
+        return Workspace(connection, loaded, keys, locks)
+
+    def _decide(self, space: Workspace, job: Job[Any], habit: Habit | None) -> bool:
+        """False if it needs a lock that the batch lacks."""
+        job.error = None
+        try:
+            for _ in range(_MAX_CHORES):
+                tx = Transaction(space, job.caller, job.request_id, job.resent, habit)
+                try:
+                    job.answer = _answer(job, tx)
+                    space.keep(tx)
+                    return True
+                except RunFirst as first:
+                    tx = Transaction(space, job.caller)
+                    first.chore(tx)
+                    space.keep(tx)
+            self.put_off.append(job)
+        except NextBatch:
+            self.put_off.append(job)
+        except NeedsLock as need:
+            job.found_locks = (*_locks_of(job, habit), need.lock)
+            return False
+        except EarmarkError as refusal:
+            job.error = refusal.with_traceback(None)
+        return True
+
+
+def _locks_of(job: Job[Any], habit: Habit | None) -> Locks:
+    return job.found_locks or (habit and habit.locks) or job.command.likely_locks()
+
+
+def _answer(job: Job[Any], tx: Transaction) -> Any:
+    command = job.command
+    if command.repeats_safely():
+        return RULES[type(command)](command, tx)
+    if job.resent and (receipt := tx.get(Receipt, job.request_id)):
+        return first_answer(command, receipt)
+    answer = RULES[type(command)](command, tx)
+    keep_answer(tx, answer)
+    return answer

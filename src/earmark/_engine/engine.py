@@ -1,0 +1,264 @@
+"""Takes the commands of one process to the store, and sees each through to an outcome."""
+
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+from earmark._engine.batch import Batch
+from earmark._engine.forks import watch_forks
+from earmark._engine.habits import Habits
+from earmark._engine.jobs import Job, finish
+from earmark._engine.lanes import Lane
+from earmark._engine.operations import FOLLOW_JOURNAL, RULES, SLOW
+from earmark._engine.pool import Pool
+from earmark._engine.transaction import Transaction, Workspace
+from earmark._rules.base import Caller, Query
+from earmark._stores.base import (
+    Blocked,
+    Collision,
+    Connection,
+    Header,
+    Interrupted,
+    Loaded,
+    Store,
+    Unusable,
+)
+from earmark._values.times import Micros
+from earmark.errors import EarmarkError, Invalid, Unavailable
+
+T = TypeVar("T")
+
+MAX_WAITING = 20_000
+MAX_READERS = 4
+SLOW_SECONDS = 600
+_MAX_SIDE_LANES = 8
+_MAX_PAUSE_SECONDS = 0.25
+_LOCKED = "another process, perhaps a paused one, holds its lock"
+
+
+class Engine:
+    def __init__(self, store: Store, timeout: float) -> None:
+        self.address, self.timeout = store.address, timeout
+        self.ledger_id = ""
+        """Empty until the store has answered once."""
+        self._clock_offset = 0
+        self._pool = Pool(store)
+        self._habits = Habits()
+        self._closed = False
+        self.after_fork(in_child=True)
+        watch_forks(self)
+
+    def open(self) -> None:
+        """Reach the store once, so that a wrong address shows where it was given."""
+
+        def read_header(connection: Connection) -> None:
+            self._heard(connection.begin_snapshot(deadline))
+            connection.rollback()
+
+        deadline = time.monotonic() + self.timeout
+        self._read(read_header, deadline, retry_for=1)
+
+    def submit(self, job: Job[Any], *, may_block: bool) -> None:
+        """Start a job. With `may_block`, this thread may run it at once."""
+        job.deadline = time.monotonic() + self.timeout
+        if self._closed or len(self._main) >= MAX_WAITING:
+            full = f"Over {MAX_WAITING:,} commands are waiting for {self.address}. Slow down."
+            self._fail([job], Unavailable(self._closed_message() if self._closed else full))
+        elif type(job.command) in SLOW:
+            self._slow.add(job)
+        elif self._side_lanes and self._joins_side_lane(job):
+            pass
+        elif may_block:
+            self._main.run_or_add(job)
+        else:
+            self._main.add(job)
+
+    def query(self, query: Query[T], caller: Caller) -> T:
+        def answer(connection: Connection) -> T | EarmarkError:
+            asked: Any = query
+            if type(query) in FOLLOW_JOURNAL:
+                asked = asked.up_to(connection.journal_end(deadline))
+            header = connection.begin_snapshot(deadline + SLOW_SECONDS * (type(query) in SLOW))
+            self._heard(header)
+            tx = Transaction(Workspace(connection, Loaded(header, [], {})), caller)
+            outcome: T | EarmarkError
+            try:
+                outcome = RULES[type(query)](asked, tx)
+            except EarmarkError as refusal:
+                outcome = refusal  # Raising it here would cost a sound connection.
+            connection.rollback()
+            return outcome
+
+        deadline = time.monotonic() + self.timeout
+        outcome = self._read(answer, deadline, retry_for=self.timeout)
+        if isinstance(outcome, EarmarkError):
+            raise outcome
+        return outcome
+
+    def store_time(self) -> Micros:
+        """A guess at the store's clock, for when it can't be asked."""
+        return time.time_ns() // 1000 + self._clock_offset
+
+    def rig(self, clock: Micros | None, *, outage: bool) -> None:
+        deadline = time.monotonic() + self.timeout
+        self._read(
+            lambda connection: connection.rig(clock, outage, deadline), deadline, retry_for=1
+        )
+
+    def close(self) -> None:
+        self._closed = True
+        for lane in (self._main, self._slow):
+            lane.drain()
+        for lane in list(self._side_lanes.values()):
+            lane.drain()
+        self._pool.close()
+
+    def before_fork(self) -> None:
+        pass
+
+    def after_fork(self, *, in_child: bool) -> None:
+        if in_child:  # The parent's jobs and threads are the parent's.
+            self._main = Lane(self._run, patient=False)
+            self._slow = Lane(self._run_singly, patient=True)
+            self._side_lanes: dict[str, Lane] = {}
+            self._routing = threading.Lock()
+            self._readers = threading.Semaphore(MAX_READERS)
+
+    def _heard(self, header: Header) -> None:
+        self.ledger_id, self._clock_offset = header.id, header.now - time.time_ns() // 1000
+
+    def _read(self, work: Callable[[Connection], T], deadline: float, retry_for: float) -> T:
+        if self._closed:
+            raise Unavailable(self._closed_message())
+        if not self._readers.acquire(timeout=self.timeout):
+            raise self._no_answer("it is overloaded")
+        started, pause = time.monotonic(), 0.0
+        try:
+            while True:
+                try:
+                    return self._pool.use(work, deadline)
+                except (Interrupted, Blocked) as error:
+                    if time.monotonic() + pause >= min(deadline, started + retry_for):
+                        raise self._no_answer(str(error) or _LOCKED) from None
+                except Unusable as error:
+                    raise self._unusable(error) from None
+                pause = _wait(pause)
+        finally:
+            self._readers.release()
+
+    def _run(self, jobs: list[Job[Any]], lane: Lane) -> None:
+        pause = 0.0
+        while jobs := self._still_wanted(jobs):
+            batch = Batch(jobs, self._habits, self.ledger_id)
+            try:
+                header = self._pool.use(partial(batch.run, patient=lane.patient), batch.deadline)
+            except Blocked:
+                _mark(jobs, _LOCKED, resent=False)
+                jobs = jobs if lane.patient else self._move_blocked_aside(batch, jobs)
+            except (Interrupted, Collision) as error:
+                _mark(jobs, str(error) or "it is overloaded", resent=True)
+                pause = _wait(pause)
+            except Exception as error:
+                return self._fail_or_split(jobs, lane, error)
+            except BaseException:
+                # Ctrl-C in a caller that ran its own batch. The worker finds out how it ended.
+                _mark(jobs, "it was interrupted", resent=True)
+                for job in jobs:
+                    lane.add(job)
+                raise
+            else:
+                self._heard(header)
+                finish(job for job in jobs if job not in batch.put_off)
+                for job in batch.put_off:
+                    job.deadline = time.monotonic() + self.timeout  # The store does answer.
+                    lane.add(job)
+                break
+        return None
+
+    def _run_singly(self, jobs: list[Job[Any]], lane: Lane) -> None:
+        for job in jobs:
+            self._run([job], lane)
+
+    def _still_wanted(self, jobs: list[Job[Any]]) -> list[Job[Any]]:
+        now, wanted = time.monotonic(), []
+        for job in jobs:
+            if job.deadline <= now or (job.withdrawn and not job.resent):
+                self._fail([job], self._no_answer(job.trouble))
+            else:
+                wanted.append(job)
+        return wanted
+
+    def _fail_or_split(self, jobs: list[Job[Any]], lane: Lane, error: Exception) -> None:
+        if isinstance(error, Unusable):
+            self._fail(jobs, self._unusable(error))
+        elif len(jobs) > 1:
+            self._run_singly(jobs, lane)  # Whichever is at fault must not take the others along.
+        elif isinstance(error, EarmarkError):
+            self._fail(jobs, error)
+        else:
+            cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
+            failure = Unavailable(
+                f"The ledger at {self.address} could not take this ({cause}), so nothing is "
+                "permitted. Run `earmark audit`."
+            )
+            failure.__cause__ = error
+            self._fail(jobs, failure)
+
+    def _move_blocked_aside(self, batch: Batch, jobs: list[Job[Any]]) -> list[Job[Any]]:
+        """Jobs behind a taken lock wait in a lane of their own. Returns the others."""
+        try:
+            taken = self._pool.use(lambda c: c.taken(batch.locks(), batch.deadline), batch.deadline)
+        except Exception:
+            return jobs  # The next try meets the same trouble, and deals with it.
+        free = []
+        for job, lock in batch.needing(taken):
+            if lock is None:
+                free.append(job)
+                continue
+            with self._routing:
+                if lock not in self._side_lanes and len(self._side_lanes) >= _MAX_SIDE_LANES:
+                    lock = next(iter(self._side_lanes))
+                self._side_lanes.setdefault(lock, Lane(self._run, patient=True)).add(job)
+        return free
+
+    def _joins_side_lane(self, job: Job[Any]) -> bool:
+        with self._routing:
+            self._side_lanes = {name: lane for name, lane in self._side_lanes.items() if lane.busy}
+            for name, _ in job.command.likely_locks():
+                if name in self._side_lanes and len(self._side_lanes[name]) < MAX_WAITING:
+                    job.trouble = _LOCKED
+                    self._side_lanes[name].add(job)
+                    return True
+        return False
+
+    def _fail(self, jobs: list[Job[Any]], error: Exception) -> None:
+        for job in jobs:
+            # Each caller adds its own traceback and notes.
+            job.error = error if len(jobs) == 1 else type(error)(*error.args)
+        finish(jobs)
+
+    def _no_answer(self, trouble: str) -> Unavailable:
+        return Unavailable(
+            f"The store at {self.address} gave no answer ({trouble}), so nothing is permitted. "
+            "Check on it and try again."
+        )
+
+    def _unusable(self, error: Unusable) -> EarmarkError:
+        """Bad input on the first connection; an outage once it has worked."""
+        return Unavailable(str(error)) if self.ledger_id else Invalid(str(error), field="url")
+
+    def _closed_message(self) -> str:
+        return f"The connection to {self.address} was closed. Connect again."
+
+
+def _mark(jobs: list[Job[Any]], trouble: str, *, resent: bool) -> None:
+    for job in jobs:
+        job.trouble, job.resent = trouble, job.resent or resent
+
+
+def _wait(pause: float) -> float:
+    """Sleep, and return the next pause. The first retry comes at once."""
+    time.sleep(pause)
+    return min(max(0.005, 2 * pause), _MAX_PAUSE_SECONDS)

@@ -1,0 +1,81 @@
+"""A command on its way through the engine."""
+
+import os
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, TypeAlias, TypeVar
+
+from earmark._rules.base import Caller, Command, Locks
+from earmark.errors import Unavailable
+
+T = TypeVar("T")
+
+Waker: TypeAlias = Callable[[list["Job[Any]"]], None]
+
+
+def new_request_id() -> str:
+    """Random, but in order of time, so that new ids land together in an index."""
+    return f"{time.time_ns() // 1_000_000:012x}{os.urandom(10).hex()}"
+
+
+class Job(Generic[T]):
+    __slots__ = (
+        "_unfinished",
+        "answer",
+        "caller",
+        "command",
+        "deadline",
+        "error",
+        "found_locks",
+        "request_id",
+        "resent",
+        "trouble",
+        "waiter",
+        "waker",
+        "withdrawn",
+    )
+    answer: T
+    waiter: Any
+    """For the waker's own use."""
+
+    def __init__(
+        self,
+        command: Command[T],
+        caller: Caller,
+        request_id: str | None = None,
+        resent: bool = False,
+    ) -> None:
+        self.command, self.caller = command, caller
+        self.request_id = request_id or new_request_id()
+        self.resent = resent
+        """An earlier try may have been committed."""
+        self.withdrawn = False
+        """Nobody wants it any more; skip it unless it may have been committed."""
+        self.deadline = 0.0
+        self.found_locks: Locks = ()
+        self.trouble = "it is overloaded"
+        self.error: Exception | None = None
+        self.waker: Waker | None = None
+        self._unfinished = threading.Lock()
+        self._unfinished.acquire()
+
+    def wait(self, seconds: float = -1) -> T:
+        if not self._unfinished.acquire(timeout=seconds):
+            raise Unavailable("The call was interrupted before the store answered.")
+        self._unfinished.release()
+        if self.error is not None:
+            raise self.error
+        return self.answer
+
+
+def finish(jobs: Iterable[Job[Any]]) -> None:
+    """Tell the callers, with one wake-up for all who share an event loop."""
+    by_waker = defaultdict(list)
+    for job in jobs:
+        job._unfinished.release()
+        if job.waker is not None:
+            by_waker[job.waker].append(job)
+    for wake, waiting in by_waker.items():
+        wake(waiting)

@@ -1,0 +1,1 @@
+"""Reads, each answered from one snapshot of the ledger."""

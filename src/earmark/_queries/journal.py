@@ -1,0 +1,72 @@
+"""Reading the journal."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from earmark._results import Event
+from earmark._rules.base import Entry, Lookup, Query, Tx
+from earmark._rules.budgets.rows import HoldRow
+from earmark._values.times import Micros, to_datetime
+
+
+class StoredEntry(Entry, frozen=True):
+    seq: int
+
+
+class JournalPage(Struct, frozen=True):
+    events: list[Event]
+    end: int
+    """The cursor up to which the journal was complete."""
+
+
+class ReadJournal(Query[JournalPage], frozen=True):
+    subject: str | None
+    actor: str | None
+    kind: str | None
+    since: Micros | None
+    within: int | None
+    after: int
+    limit: int | None
+    newest: bool
+    until: int = 0
+
+    def up_to(self, end: int) -> "ReadJournal":
+        return replace(self, until=end)
+
+
+class _Page(Lookup[StoredEntry], frozen=True):
+    sql_name = "journal_page"
+    returns = StoredEntry
+
+    after: int
+    until: int
+    subject: str | None
+    ref: str | None
+    actor: str | None
+    kind: str | None
+    since: Micros | None
+    newest: bool | None
+    most: int | None
+
+
+def read_journal(query: ReadJournal, tx: Tx) -> JournalPage:
+    hold = tx.get(HoldRow, query.subject) if query.subject else None
+    page = _Page(
+        after=query.after,
+        until=query.until,
+        subject=hold.envelope if hold else query.subject,
+        ref=hold.id if hold else None,
+        actor=query.actor,
+        kind=query.kind,
+        since=query.since if query.within is None else tx.now - query.within,
+        newest=query.newest or None,
+        most=query.limit,
+    )
+    events = [_event(entry) for entry in tx.stream(page)]
+    return JournalPage(events[::-1] if query.newest else events, query.until)
+
+
+def _event(entry: StoredEntry) -> Event:
+    data = entry.data if entry.ref is None else {"id": entry.ref, **entry.data}
+    at = to_datetime(entry.at)
+    return Event(entry.seq, at, entry.actor, entry.host, entry.pid, entry.kind, entry.subject, data)

@@ -1,0 +1,1 @@
+"""Stores move rows and hold no rule."""

@@ -1,0 +1,120 @@
+"""What the engine asks of a store, and the ways a store can fail."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, Protocol, TypeVar
+
+from msgspec import Struct
+
+from earmark._rules.base import Entry, Key, Lookup, Row, Scan
+from earmark._values.times import Micros
+from earmark.errors import Unavailable
+
+T = TypeVar("T")
+
+FORMAT = 1
+"""The number of the last migration."""
+
+
+class Interrupted(Exception):
+    """The store didn't answer, and may do so soon. A commit in flight may have landed."""
+
+
+class Blocked(Exception):
+    """A lock stayed taken for the whole wait. Nothing was written."""
+
+
+class Collision(Exception):
+    """Another transaction inserted the same row first. Nothing was written."""
+
+
+class Unusable(Exception):
+    """Asking again won't help: a wrong password, another program's file, a newer format."""
+
+
+class Header(Struct, frozen=True, array_like=True):
+    """The ledger's own row, read at the start of every transaction."""
+
+    id: str
+    format: int
+    now: Micros
+    test_outage: bool
+
+    def checked(self, address: str) -> "Header":
+        check_format(self.format, address)
+        if self.test_outage:
+            raise Unavailable(
+                f"The store at {address} is down, as a test asked. Nothing is permitted."
+            )
+        return self
+
+
+def check_format(found: int, address: str) -> None:
+    if found > FORMAT:
+        raise Unusable(
+            f"The ledger at {address} has format {found}, and this earmark reads up to format "
+            f"{FORMAT}. Upgrade earmark."
+        )
+
+
+class Loaded(Struct):
+    header: Header
+    rows: list[Row]
+    scans: dict[Scan[Any], list[Any]]
+
+
+class Changes(Struct):
+    inserts: list[Row]
+    updates: list[Row]
+    deletes: list[Row]
+    events: list[Entry]
+
+
+class Connection(Protocol):
+    """One transaction at a time. Deadlines are on the clock of `time.monotonic`."""
+
+    def begin(
+        self,
+        locks: Mapping[str, bool],
+        keys: Collection[Key],
+        scans: Collection[Scan[Any]],
+        deadline: float,
+        *,
+        patient: bool,
+    ) -> Loaded:
+        """Win the locks, and only then read the time and the rows.
+
+        Unless `patient`, it may give up on a lock early, so that other work can go first.
+        """
+
+    def holds_every_lock(self) -> bool: ...
+
+    def taken(self, locks: Mapping[str, bool], deadline: float) -> set[str]:
+        """Which of the locks can't be had right now."""
+
+    def begin_snapshot(self, deadline: float) -> Header: ...
+
+    def journal_end(self, deadline: float) -> int:
+        """A cursor at or before which no event is still to appear."""
+
+    def load(self, keys: Collection[Key]) -> list[Row]: ...
+
+    def scan(self, scan: Scan[Any]) -> list[Any]: ...
+
+    def stream(self, lookup: Lookup[T]) -> Iterator[T]: ...
+
+    def commit(self, changes: Changes) -> None: ...
+
+    def rollback(self) -> None: ...
+
+    def rig(self, clock: Micros | None, outage: bool, deadline: float) -> None:
+        """Stop the ledger's clock or make it fail, for every process. For `earmark.testing`."""
+
+    def close(self) -> None: ...
+
+
+class Store(Protocol):
+    address: str
+    """Where it is, with no secret in it."""
+
+    def connect(self, deadline: float) -> Connection:
+        """The first connection creates or migrates the ledger."""

@@ -1,0 +1,232 @@
+"""Transactions on PostgreSQL. Nothing outlives one, so a pooler may stand in between."""
+
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from functools import lru_cache
+from hashlib import blake2b
+from itertools import count
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from earmark._rules.base import Key, Lookup, Row, Scan, damaged
+from earmark._stores.base import Changes, Header, Interrupted, Loaded
+from earmark._stores.columns import keys_by_table, rows_by_table
+from earmark._stores.postgres import mapping
+from earmark._stores.postgres.wire import Statement, Wire
+from earmark._stores.statements import absent_parameters
+from earmark._values.times import Micros
+
+T = TypeVar("T")
+
+IMPATIENT_WAIT_SECONDS = 0.25
+PAUSED_CLIENT_SECONDS = 5
+_GRACE_SECONDS = 1
+_encode = msgspec.json.Encoder().encode
+
+# Plans are made once, often while the tables are nearly empty, and must suit full ones.
+_PLANNING = """
+    set_config('search_path', 'earmark', true), set_config('jit', 'off', true),
+    set_config('statement_timeout', $1, true)"""
+_START_READING = f"SELECT {_PLANNING}, set_config('plan_cache_mode', 'force_custom_plan', true)"
+_START_WRITING = f"""SELECT {_PLANNING},
+    set_config('plan_cache_mode', 'force_generic_plan', true),
+    set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
+    set_config('idle_in_transaction_session_timeout', '{PAUSED_CLIENT_SECONDS}s', true),
+    CASE current_setting('synchronous_commit')
+        WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END,
+    set_config('lock_timeout', $2, true),
+    ARRAY(
+        SELECT CASE WHEN exclusive THEN pg_advisory_xact_lock(id)::text
+            ELSE pg_advisory_xact_lock_shared(id)::text END
+        FROM unnest($3::bigint[], $4::boolean[]) AS wanted (id, exclusive)
+    )"""
+_TRY_LOCKS = """SELECT to_json(ARRAY(
+    SELECT id FROM unnest($1::bigint[], $2::boolean[]) AS wanted (id, exclusive)
+    WHERE NOT CASE WHEN exclusive THEN pg_try_advisory_xact_lock(id)
+        ELSE pg_try_advisory_xact_lock_shared(id) END))"""
+_JOURNAL_WRITERS = """SELECT json_build_array(
+    (SELECT coalesce(max(seq), 0) FROM earmark.journal),
+    ARRAY(
+        SELECT virtualtransaction FROM pg_locks
+        WHERE relation = 'earmark.journal'::regclass AND mode = 'RowExclusiveLock'
+            AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+    ))"""
+_RIG = """UPDATE earmark.ledger
+    SET test_clock = 'epoch'::timestamptz + $1::float8 * '1 microsecond'::interval,
+        test_outage = $2"""
+
+
+@lru_cache(maxsize=4096)
+def lock_id(name: str) -> int:
+    digest = blake2b(name.encode(), digest_size=8, person=b"earmark").digest()
+    return int.from_bytes(digest, signed=True)
+
+
+class PostgresConnection:
+    def __init__(self, wire: Wire, address: str) -> None:
+        self._wire, self._address = wire, address
+        self._deadline = 0.0
+        self._cursors = count()
+
+    def begin(
+        self,
+        locks: Mapping[str, bool],
+        keys: Collection[Key],
+        scans: Collection[Scan[Any]],
+        deadline: float,
+        *,
+        patient: bool,
+    ) -> Loaded:
+        wait = deadline - time.monotonic()
+        self._deadline = deadline + _GRACE_SECONDS
+        lock_wait = wait if patient else min(wait, IMPATIENT_WAIT_SECONDS)
+        settings = [_millis(wait + _GRACE_SECONDS), _millis(lock_wait), *_lock_arrays(locks)]
+        # The read is a statement of its own, so that it sees what the last lock holder wrote.
+        opening = [("BEGIN ISOLATION LEVEL READ COMMITTED", ()), (_START_WRITING, settings)]
+        return self._read(opening, keys, scans)
+
+    def holds_every_lock(self) -> bool:
+        return False
+
+    def taken(self, locks: Mapping[str, bool], deadline: float) -> set[str]:
+        self._deadline = deadline + _GRACE_SECONDS
+        ids = self._value(_TRY_LOCKS, _lock_arrays(locks))
+        return {name for name in locks if lock_id(name) in ids}
+
+    def begin_snapshot(self, deadline: float) -> Header:
+        self._deadline = deadline
+        opening = [
+            ("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", ()),
+            (_START_READING, [_millis(deadline - time.monotonic())]),
+        ]
+        return self._read(opening, (), ()).header
+
+    def journal_end(self, deadline: float) -> int:
+        # Cursors are handed out before the commit. Whoever has an earlier one than the last
+        # that we can see is writing to the journal now, so wait for just those writers.
+        self._deadline = deadline
+        end, writers = self._value(_JOURNAL_WRITERS, ())
+        while writers:
+            if time.monotonic() > deadline:
+                raise Interrupted("a transaction that writes to the journal is stuck")
+            time.sleep(0.002)
+            writers = set(writers).intersection(self._value(_JOURNAL_WRITERS, ())[1])
+        return int(end)
+
+    def load(self, keys: Collection[Key]) -> list[Row]:
+        return self._read_more(keys, ())[0]
+
+    def scan(self, scan: Scan[Any]) -> list[Any]:
+        return self._read_more((), (scan,))[1][scan]
+
+    def stream(self, lookup: Lookup[T]) -> Iterator[T]:
+        sql = mapping.lookup_sql(type(lookup), absent_parameters(lookup), "$1::jsonb")
+        name, size = f"earmark_{next(self._cursors) % 1000}", 2000
+        parameters = [_encode(astuple(lookup))] if "$1" in sql else []
+        statements: list[Statement] = [(f"DECLARE {name} NO SCROLL CURSOR FOR {sql}", parameters)]
+        while True:
+            [page] = self._wire.run(
+                [*statements, (f"FETCH {size} FROM {name}", ())], self._deadline
+            )
+            for number in range(page.ntuples):
+                yield _decoded(lookup.returns, 0, page.get_value(number, 0))
+            if page.ntuples < size:
+                return
+            statements = []
+
+    def commit(self, changes: Changes) -> None:
+        writes: dict[mapping.Write, list[Any]] = {}
+        for cls, rows in rows_by_table(changes.deletes).items():
+            writes["delete", cls] = [cls.key_of(row)[1:] for row in rows]
+        for cls, rows in rows_by_table(changes.inserts).items():
+            writes["insert", cls] = rows
+        for cls, rows in rows_by_table(changes.updates).items():
+            writes["update", cls] = rows
+        statements: list[Statement] = [("COMMIT", ())]
+        if writes or changes.events:
+            order = tuple(sorted(writes, key=lambda write: (write[1].table, write[0])))
+            parameters = [_encode(changes.events), *(_encode(writes[write]) for write in order)]
+            statements.insert(0, (mapping.write_sql(order), parameters))
+        self._wire.run(statements, max(self._deadline, time.monotonic() + _GRACE_SECONDS))
+
+    def rollback(self) -> None:
+        if self._wire.in_transaction:
+            self._wire.run([("ROLLBACK", ())], time.monotonic() + _GRACE_SECONDS)
+
+    def rig(self, clock: Micros | None, outage: bool, deadline: float) -> None:
+        parameters = [None if clock is None else b"%d" % clock, b"%d" % outage]
+        self._wire.run([(_RIG, parameters)], deadline)
+
+    def close(self) -> None:
+        self._wire.close()
+
+    def _read(
+        self, opening: list[Any], keys: Collection[Key], scans: Collection[Scan[Any]]
+    ) -> Loaded:
+        reads = _Reads(keys, scans)
+        result = self._wire.run([*opening, reads.statement(with_header=True)], self._deadline)[-1]
+        header: Header = _decoded(Header, 0, result.get_value(0, 0))
+        return Loaded(header.checked(self._address), *reads.decode(result, first_column=1))
+
+    def _read_more(
+        self, keys: Collection[Key], scans: Collection[Scan[Any]]
+    ) -> tuple[list[Row], dict[Scan[Any], list[Any]]]:
+        reads = _Reads(keys, scans)
+        [result] = self._wire.run([reads.statement(with_header=False)], self._deadline)
+        return reads.decode(result, first_column=0)
+
+    def _value(self, sql: str, parameters: Any) -> Any:
+        [result] = self._wire.run([(sql, parameters)], self._deadline)
+        return msgspec.json.decode(result.get_value(0, 0) or b"null")
+
+
+class _Reads:
+    """Keys and scans, grouped so that one statement fetches them all."""
+
+    def __init__(self, keys: Collection[Key], scans: Collection[Scan[Any]]) -> None:
+        self._keys = sorted(keys_by_table(keys).items(), key=lambda item: item[0].table)
+        alike = defaultdict(list)
+        for scan in scans:
+            alike[type(scan), absent_parameters(scan)].append(scan)
+        self._scans = sorted(alike.items(), key=lambda item: item[0][0].sql_name)
+
+    def statement(self, *, with_header: bool) -> Statement:
+        shape = (*(cls for cls, _ in self._keys), *(kind for kind, _ in self._scans))
+        parameters = [_encode(keys) for _, keys in self._keys]
+        parameters += [_encode([astuple(scan) for scan in scans]) for _, scans in self._scans]
+        return mapping.read_sql(shape, with_header), parameters
+
+    def decode(
+        self, result: Any, first_column: int
+    ) -> tuple[list[Row], dict[Scan[Any], list[Any]]]:
+        columns = count(first_column)
+        rows: list[Row] = []
+        found: dict[Scan[Any], list[Any]] = {}
+        for cls, _ in self._keys:
+            rows += _decoded(cls, 1, result.get_value(0, next(columns)))
+        for (kind, _), scans in self._scans:
+            lists = _decoded(kind.returns, 2, result.get_value(0, next(columns)))
+            found.update(zip(scans, lists, strict=True))
+        return rows, found
+
+
+def _decoded(cls: type[Struct], depth: int, text: bytes | None) -> Any:
+    try:
+        return mapping.decoder(cls, depth).decode(text or b"null")
+    except msgspec.MsgspecError as error:
+        raise damaged(getattr(cls, "table", "the ledger"), error) from error
+
+
+def _millis(seconds: float) -> bytes:
+    return b"%d" % max(1, seconds * 1000)
+
+
+def _lock_arrays(locks: Mapping[str, bool]) -> list[bytes]:
+    """In one order for everybody, so that no two batches wait for each other."""
+    in_order = sorted(locks)
+    ids = b",".join(b"%d" % lock_id(name) for name in in_order)
+    return [b"{%b}" % ids, b"{%b}" % b",".join(b"t" if locks[name] else b"f" for name in in_order)]

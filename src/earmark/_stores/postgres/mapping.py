@@ -1,0 +1,116 @@
+"""Builds PostgreSQL's statements. Rows travel as JSON arrays, a whole table's in one parameter."""
+
+from functools import cache, lru_cache
+from typing import Any, Literal, TypeAlias
+
+import msgspec
+from msgspec import Struct
+
+from earmark._rules.base import Entry, Lookup, Row
+from earmark._stores.columns import Column, columns_of, key_columns_of, names
+from earmark._stores.statements import PARAMETER, statement
+
+Read: TypeAlias = type[Row] | tuple[type[Lookup[Any]], frozenset[str]]
+Write: TypeAlias = tuple[Literal["insert", "update", "delete"], type[Row]]
+
+_NOW = "(SELECT coalesce(test_clock, clock_timestamp()) FROM ledger)"
+_DIALECT = {
+    r"quarter_hour\((\w+)\)": r"date_bin('15 minutes', \1, 'epoch')",
+    r"label\((\w+), (:\w+)\)": r"(\1 ->> \2)",
+    r"exact_sum\(": "sum(",
+}
+_FROM_JSON = {
+    "text": "({0}->>{1})",
+    "integer": "({0}->>{1})::bigint",
+    "boolean": "({0}->>{1})::boolean",
+    "amount": "trim_scale(({0}->>{1})::numeric * 1e-12)",
+    "time": "('epoch'::timestamptz + ({0}->>{1})::float8 * '1 microsecond'::interval)",
+    "json": "({0}->{1})",
+}
+_TO_JSON = {"amount": "trunc({} * 1e12)", "time": "trunc(extract(epoch FROM {}) * 1e6)"}
+
+HEADER = (
+    "(SELECT json_build_array(id, format, "
+    f"{_TO_JSON['time'].format('coalesce(test_clock, clock_timestamp())')}, test_outage) "
+    "FROM ledger)"
+)
+
+
+@cache
+def decoder(cls: type[Struct], depth: int) -> msgspec.json.Decoder[Any]:
+    """For a row inside `depth` levels of lists."""
+    shape: Any = cls
+    for _ in range(depth):
+        shape = list[shape]
+    return msgspec.json.Decoder(shape)
+
+
+def _values(columns: tuple[Column, ...], source: str) -> list[str]:
+    return [_FROM_JSON[column.kind].format(source, i) for i, column in enumerate(columns)]
+
+
+def _as_json(cls: type[Struct]) -> str:
+    values = (_TO_JSON.get(c.kind, "{}").format(f"r.{c.name}") for c in columns_of(cls))
+    return f"json_build_array({', '.join(values)})"
+
+
+def _key_matches(cls: type[Row]) -> str:
+    keys = key_columns_of(cls)
+    return " AND ".join(f"r.{c.name} = {v}" for c, v in zip(keys, _values(keys, "k"), strict=True))
+
+
+@cache
+def lookup_sql(kind: type[Lookup[Any]], absent: frozenset[str], source: str) -> str:
+    """Takes its parameters from the JSON array `source`."""
+    columns = columns_of(kind)
+    values = dict(zip((c.name for c in columns), _values(columns, source), strict=True), now=_NOW)
+    inner = PARAMETER.sub(lambda found: values[found[1]], statement(kind, absent, _DIALECT))
+    return f"SELECT {_as_json(kind.returns)} FROM ({inner}) AS r"
+
+
+@lru_cache(maxsize=512)
+def read_sql(reads: tuple[Read, ...], with_header: bool) -> str:
+    """One column per read: the rows of a list of keys, or a list of rows for each scan."""
+    parts = [HEADER] if with_header else []
+    for number, read in enumerate(reads, start=1):
+        if isinstance(read, tuple):
+            each = f"to_json(ARRAY({lookup_sql(*read, 'p')}))"
+            select = f"SELECT {each} FROM jsonb_array_elements(${number}::jsonb) AS p"
+        else:
+            # OFFSET keeps this one index probe per key, whatever the table's statistics say.
+            probe = f"SELECT * FROM {read.table} AS r WHERE {_key_matches(read)} OFFSET 0"
+            select = (
+                f"SELECT {_as_json(read)} FROM jsonb_array_elements(${number}::jsonb) AS k, "
+                f"LATERAL ({probe}) AS r"
+            )
+        parts.append(f"to_json(ARRAY({select}))")
+    return "SELECT " + ", ".join(parts)
+
+
+@lru_cache(maxsize=512)
+def write_sql(writes: tuple[Write, ...]) -> str:
+    """The first parameter is the journal's events, and each write has one of the rest."""
+    parts = [f"w1 AS ({_insert(Entry, 'journal', 1)})"]
+    for number, (action, cls) in enumerate(writes, start=2):
+        if action == "delete":
+            sql = (
+                f"DELETE FROM {cls.table} AS r USING jsonb_array_elements(${number}::jsonb) AS k "
+                f"WHERE {_key_matches(cls)}"
+            )
+        else:
+            sql = _insert(cls, cls.table, number)
+        if action == "update":
+            # The row is known to exist. This form always goes by the primary key.
+            others = [c.name for c in columns_of(cls) if c.name not in cls.key_columns]
+            assignments = ", ".join(f"{name} = excluded.{name}" for name in others)
+            sql += f" ON CONFLICT ({', '.join(cls.key_columns)}) DO UPDATE SET {assignments}"
+        parts.append(f"w{number} AS ({sql})")
+    return f"WITH {', '.join(parts)} SELECT"
+
+
+def _insert(cls: type[Struct], table: str, number: int) -> str:
+    columns = columns_of(cls)
+    return (
+        f"INSERT INTO {table} ({names(columns)}) SELECT {', '.join(_values(columns, 'v'))} "
+        f"FROM jsonb_array_elements(${number}::jsonb) AS v"
+    )

@@ -1,0 +1,111 @@
+-- name: overdue_holds
+SELECT * FROM holds
+WHERE root = :root AND state = 'held' AND expires_at <= :now
+ORDER BY expires_at;
+
+-- name: overdue_delegations
+SELECT * FROM delegations
+WHERE root = :root AND state = 'open' AND expires_at <= :now
+ORDER BY expires_at;
+
+-- name: some_open_holds
+-- The inner limit bounds the search when few of the open holds are this payer's.
+SELECT * FROM (
+    SELECT * FROM holds
+    WHERE under(envelope, :path) AND state IN ('held', 'in_doubt')
+    LIMIT 2000
+) AS nearby
+WHERE granted_at >= :since
+    AND payer = :payer -- optional
+;
+
+-- name: open_delegations
+SELECT * FROM delegations
+WHERE state = 'open'
+    AND under(path, :path) -- optional
+    AND payer = :payer -- optional
+ORDER BY path;
+
+-- name: unposted_delegations
+SELECT * FROM delegations
+WHERE root = :root AND state = 'open' AND unposted <> '0';
+
+-- name: envelopes_under
+SELECT * FROM envelopes
+WHERE TRUE
+    AND under(path, :path) -- optional
+ORDER BY path;
+
+-- name: counters_of
+SELECT * FROM counters WHERE envelope = :envelope AND period = :period;
+
+-- name: any_use
+SELECT id FROM holds WHERE root = :root
+UNION ALL
+SELECT id FROM delegations WHERE root = :root AND state = 'open'
+LIMIT 1;
+
+-- name: usage_history
+SELECT
+    min(granted_at) AS at,
+    payer,
+    exact_sum(coalesce(actual, '0')) AS spent,
+    exact_sum(CASE WHEN state = 'committed' THEN '0' ELSE amount END) AS held,
+    exact_sum(overage) AS overage
+FROM holds
+WHERE root = :root AND under(home, :path) AND state NOT IN ('released', 'expired')
+GROUP BY refunds_before, CAST(requested AS NUMERIC) < 0, quarter_hour(granted_at), payer
+ORDER BY refunds_before, CAST(requested AS NUMERIC) < 0;
+
+-- name: overdue_totals
+SELECT home, delegation, payer, min(granted_at) AS at, exact_sum(amount) AS amount
+FROM holds
+WHERE root = :root AND state = 'held' AND expires_at <= :now
+    AND on_expire = 'release' AND NOT doubted
+GROUP BY home, delegation, payer, quarter_hour(granted_at);
+
+-- name: overdue_roots
+SELECT path FROM envelopes
+WHERE path NOT LIKE '%/%' AND (
+    EXISTS (SELECT 1 FROM holds WHERE root = envelopes.path AND state = 'held' AND expires_at <= :now)
+    OR EXISTS (
+        SELECT 1 FROM delegations
+        WHERE root = envelopes.path AND state = 'open' AND expires_at <= :now
+    )
+);
+
+-- name: hold_list
+SELECT * FROM holds
+WHERE TRUE
+    AND root = :root -- optional
+    AND under(envelope, :path) -- optional
+    AND actor = :actor -- optional
+    AND state IN ('held', 'in_doubt') AND state_now <> 'expired' AND :only_open -- optional
+    AND state_now = :state -- optional
+ORDER BY granted_at DESC, id DESC
+LIMIT :most -- optional
+;
+
+-- name: spend_report
+SELECT
+    CASE :by WHEN 'actor' THEN actor WHEN 'kind' THEN kind WHEN 'envelope' THEN envelope
+        ELSE label(labels, :label) END AS name,
+    CASE
+        WHEN state = 'committed' AND CAST(requested AS NUMERIC) < 0 THEN 'refunds'
+        WHEN state = 'committed' AND estimated THEN 'estimated'
+        WHEN state = 'committed' THEN 'stated'
+        ELSE state_now
+    END AS part,
+    exact_sum(coalesce(actual, amount)) AS amount,
+    exact_sum(overage) AS overage,
+    count(*) AS holds
+FROM holds
+WHERE root = :root AND state_now NOT IN ('released', 'expired')
+    AND under(home, :home) -- optional
+    AND under(envelope, :delegated) -- optional
+    AND granted_at >= :since -- optional
+    AND granted_at < :until -- optional
+GROUP BY 1, 2;
+
+-- name: all_freezes
+SELECT * FROM freezes ORDER BY prefix, actor;

@@ -1,0 +1,100 @@
+"""Rows to and from SQLite: the statements, and the conversion of values."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from earmark._rules.base import Lookup, Row, damaged
+from earmark._stores.columns import columns_of, key_columns_of, names
+from earmark._stores.statements import statement
+from earmark._values.amounts import amount_text, units_of
+
+_DIALECT = {
+    r"quarter_hour\((\w+)\)": r"(\1 / 900000000)",
+    r"label\((\w+), (:\w+)\)": r"(SELECT value FROM json_each(\1) AS each WHERE each.key = \2)",
+}
+_encode_json = msgspec.json.Encoder().encode
+_WRITERS: dict[str, Callable[[Any], Any]] = {
+    "amount": amount_text,
+    "json": lambda value: _encode_json(value).decode(),
+}
+_READERS: dict[str, Callable[[Any], Any]] = {"amount": units_of, "json": msgspec.json.decode}
+
+
+class ExactSum:
+    """SQLite's own sum() would round decimal text to floats."""
+
+    def __init__(self) -> None:
+        self.total = 0
+
+    def step(self, text: str) -> None:
+        if text != "0":
+            self.total += units_of(text)
+
+    def finalize(self) -> str:
+        return amount_text(self.total)
+
+
+def to_values(row: Struct) -> list[Any]:
+    return _converted(astuple(row), _conversions(type(row), True))
+
+
+def from_values(cls: type[Struct], records: Iterable[Sequence[Any]]) -> list[Any]:
+    readers = _conversions(cls, False)
+    try:
+        return [msgspec.convert(_converted(r, readers), cls, strict=False) for r in records]
+    except (ValueError, TypeError, msgspec.MsgspecError) as error:
+        raise damaged(getattr(cls, "table", "the ledger"), error) from error
+
+
+def _converted(
+    record: Sequence[Any], conversions: list[tuple[int, Callable[[Any], Any]]]
+) -> list[Any]:
+    values = list(record)
+    for index, convert in conversions:
+        if (value := values[index]) is not None:
+            values[index] = convert(value)
+    return values
+
+
+@cache
+def _conversions(cls: type[Struct], writing: bool) -> list[tuple[int, Callable[[Any], Any]]]:
+    known = _WRITERS if writing else _READERS
+    return [(i, known[c.kind]) for i, c in enumerate(columns_of(cls)) if c.kind in known]
+
+
+def _by_key(cls: type[Row]) -> str:
+    return " AND ".join(f"{column.name} = ?" for column in key_columns_of(cls))
+
+
+@cache
+def select_sql(cls: type[Row]) -> str:
+    return f"SELECT {names(columns_of(cls))} FROM {cls.table} WHERE {_by_key(cls)}"
+
+
+@cache
+def insert_sql(cls: type[Struct], table: str) -> str:
+    columns = columns_of(cls)
+    return f"INSERT INTO {table} ({names(columns)}) VALUES ({', '.join('?' * len(columns))})"
+
+
+@cache
+def update_sql(cls: type[Row]) -> str:
+    numbered = [(c.name, f"{c.name} = ?{i}") for i, c in enumerate(columns_of(cls), start=1)]
+    assignments = ", ".join(sql for name, sql in numbered if name not in cls.key_columns)
+    condition = " AND ".join(sql for name, sql in numbered if name in cls.key_columns)
+    return f"UPDATE {cls.table} SET {assignments} WHERE {condition}"
+
+
+@cache
+def delete_sql(cls: type[Row]) -> str:
+    return f"DELETE FROM {cls.table} WHERE {_by_key(cls)}"
+
+
+@cache
+def lookup_sql(kind: type[Lookup[Any]], absent: frozenset[str]) -> str:
+    return f"SELECT {names(columns_of(kind.returns))} FROM ({statement(kind, absent, _DIALECT)})"

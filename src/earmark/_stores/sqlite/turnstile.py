@@ -1,0 +1,72 @@
+"""Gives the writers of one file their turns in order.
+
+SQLite's own busy timeout polls, and a busy writer can win every poll. Here a writer waits for
+the turn while it holds the gate, so the one that just had its turn can't slip back in.
+"""
+
+import threading
+import time
+from pathlib import Path
+
+import portalocker
+
+from earmark._stores.base import Blocked
+
+
+class Turnstile:
+    def __init__(self, ledger: Path) -> None:
+        self._gate = Path(f"{ledger}-gate").open("ab")  # noqa: SIM115
+        self._turn = Path(f"{ledger}-turn").open("ab")  # noqa: SIM115
+        self._state = threading.Condition()
+        self._waiting = self._wanted = self._closed = False
+        self._failure: Exception | None = None
+
+    def enter(self, deadline: float) -> None:
+        with self._state:
+            if not self._waiting:
+                try:
+                    self._pass(portalocker.LOCK_EX | portalocker.LOCK_NB)
+                    return
+                except portalocker.AlreadyLocked:
+                    # A blocking file lock has no timeout, so a thread does the waiting.
+                    self._waiting = True
+                    threading.Thread(target=self._wait, name="earmark-turn", daemon=True).start()
+            self._wanted, self._failure = True, None
+            try:
+                if not self._state.wait_for(lambda: not self._waiting, deadline - time.monotonic()):
+                    raise Blocked
+            finally:
+                self._wanted = False
+            if self._failure:
+                raise self._failure
+
+    def leave(self) -> None:
+        portalocker.unlock(self._turn)
+
+    def close(self) -> None:
+        with self._state:
+            self._closed = True
+            if not self._waiting:
+                self.leave()
+                self._gate.close()
+                self._turn.close()
+
+    def _pass(self, flags: portalocker.LockFlags) -> None:
+        portalocker.lock(self._gate, flags)
+        try:
+            portalocker.lock(self._turn, flags)
+        finally:
+            portalocker.unlock(self._gate)
+
+    def _wait(self) -> None:
+        try:
+            self._pass(portalocker.LOCK_EX)
+        except (OSError, portalocker.LockException) as error:
+            self._failure = error
+        with self._state:
+            self._waiting = False
+            if self._closed:
+                self.close()
+            elif not self._wanted:
+                self.leave()
+            self._state.notify()
