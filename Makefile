@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench postgres
+
+# The demo has an environment of its own, so that it needn't wait for the test tools.
+demo: .venv-demo/installed
+	@.venv-demo/bin/earmark demo
+
+test: .venv/installed postgres
+	$(BIN)/pytest -n auto $(ARGS)
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/installed postgres
+	$(BIN)/python -m bench $(ARGS)
+
+# Without PostgreSQL and without micromamba, the tests that need it skip and say how to get it.
+postgres: .venv/installed
+	@$(BIN)/python tests/support/programs.py || ! command -v micromamba >/dev/null \
+		|| micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/postgresql" \
+			--override-channels --channel conda-forge postgresql \
+		|| echo "Could not fetch PostgreSQL; its tests will skip."
+
+.venv-demo/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-demo
+	.venv-demo/bin/pip install --quiet --editable .
+	@touch $@
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[test,lint]'
+	@touch $@

@@ -1,0 +1,62 @@
+"""Runs flows on asyncio. The event loop never waits for the store."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from earmark._client.flows import Flow, Pause
+from earmark._client.link import Link
+from earmark._engine.jobs import Job
+
+T = TypeVar("T")
+
+
+class _LoopWaker(Struct, frozen=True):
+    """Equal for one loop, so that a batch wakes the loop once."""
+
+    loop: asyncio.AbstractEventLoop
+
+    def __call__(self, jobs: list[Job[Any]]) -> None:
+        with suppress(RuntimeError):  # The loop is closed, and nobody waits any more.
+            self.loop.call_soon_threadsafe(_wake, jobs)
+
+
+def _wake(jobs: list[Job[Any]]) -> None:
+    for job in jobs:
+        if not job.waiter.done():
+            job.waiter.set_result(None)
+
+
+async def run(link: Link, flow: Flow[T]) -> T:
+    resume: Any = flow.send
+    outcome: Any = None
+    while True:
+        try:
+            step = resume(outcome)
+        except StopIteration as done:
+            result: T = done.value
+            return result
+        try:
+            if isinstance(step, Job):
+                loop = asyncio.get_running_loop()
+                step.waiter, step.waker = loop.create_future(), _LoopWaker(loop)
+                link.submit(step, may_block=False)
+                await step.waiter
+                outcome = step.wait()
+            elif isinstance(step, Pause):
+                await asyncio.sleep(step.seconds)
+                outcome = None
+            else:
+                # Shielded: the step may be the one that writes spend to disk.
+                outcome = await asyncio.shield(
+                    asyncio.get_running_loop().run_in_executor(None, step)
+                )
+            resume = flow.send
+        except Exception as error:
+            resume, outcome = flow.throw, error
+        except BaseException:
+            if isinstance(step, Job):
+                link.abandon(flow, step)
+            raise

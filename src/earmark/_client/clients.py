@@ -1,0 +1,143 @@
+"""The two clients, and how to get one."""
+
+from __future__ import annotations
+
+import os
+from typing import Self
+
+from earmark._client.budget_calls import BudgetCalls
+from earmark._client.envelopes import AsyncEnvelopes, Envelopes
+from earmark._client.flows import blocking
+from earmark._client.handles import AsyncDelegation, AsyncHold, Delegation, Hold
+from earmark._client.ledger_calls import LedgerCalls
+from earmark._client.link import Link
+from earmark._client.lookups import AsyncDelegations, AsyncHolds, D, Delegations, H, Holds
+from earmark._client.twins import Awaiting, Blocking, Entering, async_driver
+from earmark._values.names import parse_actor
+from earmark._values.times import Duration
+from earmark.errors import Invalid
+
+
+class _Client(BudgetCalls[H, D], LedgerCalls):
+    _is_view = False
+
+    @property
+    def actor(self) -> str:
+        """The name that stands on every change that this client makes."""
+        return self._actor
+
+    def acting_as(self, actor: str) -> Self:
+        """A view on the same connection, in another name. Closing a view closes nothing."""
+        view = type(self)(self._link, parse_actor(actor))
+        view._is_view = True
+        return view
+
+    def __repr__(self) -> str:
+        return f"<earmark.{type(self).__name__} {self._link.engine.address} as {self._actor}>"
+
+
+class Client(_Client[Hold, Delegation], Blocking):
+    """A connection to a ledger, from `connect`. Safe across threads and after a fork."""
+
+    _hold, _delegation = Hold, Delegation
+
+    @property
+    def envelopes(self) -> Envelopes:
+        return Envelopes(self._link, self._actor)
+
+    @property
+    def holds(self) -> Holds:
+        return Holds(self._link, self._actor)
+
+    @property
+    def delegations(self) -> Delegations:
+        return Delegations(self._link, self._actor)
+
+    def close(self) -> None:
+        """Finish the calls under way, and let go of the store."""
+        if not self._is_view:
+            self._link.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *outcome: object) -> None:
+        self.close()
+
+
+class AsyncClient(_Client[AsyncHold, AsyncDelegation], Awaiting):
+    """A `Client` whose calls are awaited, from `aconnect`."""
+
+    _hold, _delegation = AsyncHold, AsyncDelegation
+
+    @property
+    def envelopes(self) -> AsyncEnvelopes:
+        return AsyncEnvelopes(self._link, self._actor)
+
+    @property
+    def holds(self) -> AsyncHolds:
+        return AsyncHolds(self._link, self._actor)
+
+    @property
+    def delegations(self) -> AsyncDelegations:
+        return AsyncDelegations(self._link, self._actor)
+
+    async def close(self) -> None:
+        """Finish the calls under way, and let go of the store."""
+        if not self._is_view:
+            await async_driver()(self._link, blocking(self._link.close))
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *outcome: object) -> None:
+        await self.close()
+
+
+def connect(
+    url: str | os.PathLike[str] | None = None,
+    *,
+    actor: str | None = None,
+    token: str | None = None,
+    timeout: Duration | None = None,
+) -> Client:
+    """Open a ledger, and create it if it is new.
+
+    `url` is a file path, `sqlite:///…` or `postgresql://…`. It defaults to `EARMARK_URL`, then
+    to one file in the user's data folder. `actor` (or `EARMARK_ACTOR`) names the caller on every
+    change. A call that the store hasn't answered within `timeout` (or `EARMARK_TIMEOUT`, or 10
+    seconds) raises `Unavailable`.
+    """
+    actor = os.environ.get("EARMARK_ACTOR") or None if actor is None else actor
+    if actor is None:
+        raise Invalid(
+            "Say who is acting: pass actor= to connect, or set EARMARK_ACTOR.", field="actor"
+        )
+    if token is not None:
+        raise Invalid(
+            "A token has no meaning for a file or a database, where a connection has all rights. "
+            "Leave it out.",
+            field="token",
+        )
+    name = parse_actor(actor)
+    link = Link(url, timeout)
+    link.open()
+    return Client(link, name)
+
+
+def aconnect(
+    url: str | os.PathLike[str] | None = None,
+    *,
+    actor: str | None = None,
+    token: str | None = None,
+    timeout: Duration | None = None,
+) -> Entering[AsyncClient]:
+    """`connect` for asyncio. Await it, or use it in `async with`."""
+
+    async def opened() -> AsyncClient:
+        import asyncio
+
+        client = await asyncio.to_thread(connect, url, actor=actor, token=token, timeout=timeout)
+        return AsyncClient(client._link, client.actor)
+
+    return Entering(opened())

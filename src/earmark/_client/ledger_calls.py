@@ -1,0 +1,99 @@
+"""The client's calls on the ledger as a whole."""
+
+from __future__ import annotations
+
+from datetime import datetime, timedelta
+
+from earmark._client.arguments import maybe_count, parse_count
+from earmark._client.flows import Flow
+from earmark._client.twins import Acting, operation
+from earmark._queries.audit import RunAudit
+from earmark._queries.journal import JournalPage, ReadJournal
+from earmark._results import Audit, Event, Freeze
+from earmark._rules.freezes import SetFreeze, Thaw
+from earmark._values.names import EVERYTHING, maybe_note, maybe_word, parse_actor, parse_name
+from earmark._values.times import Duration, Micros, parse_duration, parse_moment
+from earmark.errors import Invalid
+
+
+class LedgerCalls(Acting):
+    @operation
+    def freeze(
+        self, name: str | None = None, *, actor: str | None = None, reason: str | None = None
+    ) -> Flow[Freeze]:
+        """Grant nothing new under `name` ("*" for everything), or to `actor`. Settling goes on.
+
+        With both, only that actor is frozen, and only there. Once this returns, no grant is
+        still in flight.
+        """
+        return self._send(SetFreeze(*_target(name, actor), maybe_note(reason, "reason")))
+
+    @operation
+    def thaw(self, name: str | None = None, *, actor: str | None = None) -> Flow[bool]:
+        """Lift the freeze that was set with the same arguments. False if there was none."""
+        return self._send(Thaw(*_target(name, actor)))
+
+    @operation
+    def journal(
+        self,
+        subject: str | None = None,
+        actor: str | None = None,
+        since: datetime | Duration | None = None,
+        after: int | None = None,
+        limit: int | None = None,
+        *,
+        kind: str | None = None,
+    ) -> Flow[list[Event]]:
+        """Events, oldest first. Reading on with `after=events[-1].cursor` skips none.
+
+        `subject` is a name, which covers all below it, or a hold's id. `since` is a time, or a
+        duration before now. `kind` is one kind or a family of them, such as "alert".
+        """
+        page = yield from self._journal_page(subject, actor, since, after, limit, kind)
+        return page.events
+
+    @operation
+    def audit(self) -> Flow[Audit]:
+        """Recompute the ledger from its journal, on a snapshot, and list what differs."""
+        return self._ask(RunAudit())
+
+    def _journal_page(
+        self,
+        subject: str | None,
+        actor: str | None,
+        since: datetime | Duration | None,
+        after: int | None,
+        limit: int | None,
+        kind: str | None,
+        newest: bool = False,
+    ) -> Flow[JournalPage]:
+        start, within = _start(since)
+        query = ReadJournal(
+            subject=None if subject in (None, EVERYTHING) else parse_name(subject, "subject"),
+            actor=maybe_word(actor, "actor"),
+            kind=maybe_word(kind, "kind"),
+            since=start,
+            within=within,
+            after=0 if after is None else parse_count(after, "after", least=0),
+            limit=maybe_count(limit, "limit"),
+            newest=newest,
+        )
+        return self._ask(query)
+
+
+def _target(name: str | None, actor: str | None) -> tuple[str, str]:
+    if name is None and actor is None:
+        raise Invalid("Name a prefix or an actor, or '*' for everything.", field="name")
+    return (
+        EVERYTHING if name in (None, EVERYTHING) else parse_name(name),
+        EVERYTHING if actor is None else parse_actor(actor),
+    )
+
+
+def _start(since: datetime | Duration | None) -> tuple[Micros | None, int | None]:
+    """As a time, or as a length that the store's clock turns into one."""
+    if since is None:
+        return None, None
+    if isinstance(since, int | float | timedelta) or (isinstance(since, str) and "-" not in since):
+        return None, parse_duration(since, "since", allow_zero=True)
+    return parse_moment(since, "since"), None

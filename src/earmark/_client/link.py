@@ -1,0 +1,148 @@
+"""One connection to a ledger, shared by a client, its views and its handles."""
+
+import logging
+import os
+import socket
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+
+from earmark._client.flows import Flow, Grant, Pause
+from earmark._client.spool import Spool
+from earmark._engine.engine import Engine
+from earmark._engine.forks import watch_forks
+from earmark._engine.jobs import Job
+from earmark._rules.base import Caller, Query
+from earmark._rules.budgets.delegations import Delegate
+from earmark._rules.budgets.holds import Reserve
+from earmark._stores.addresses import store_at
+from earmark._values.times import SECOND, Duration, parse_duration
+from earmark.errors import EarmarkError
+
+T = TypeVar("T")
+
+DEFAULT_TIMEOUT = "10s"
+_log = logging.getLogger("earmark")
+
+
+class Link:
+    _tidier: threading.Thread | None
+
+    def __init__(self, url: str | os.PathLike[str] | None, timeout: Duration | None) -> None:
+        if timeout is None:
+            timeout = os.environ.get("EARMARK_TIMEOUT") or DEFAULT_TIMEOUT
+        seconds = parse_duration(timeout, "timeout") / SECOND
+        self.engine = Engine(store_at(url), seconds)
+        self.spool = Spool(self.engine)
+        self._host = socket.gethostname()
+        self.after_fork(in_child=True)
+        watch_forks(self)
+
+    def open(self) -> None:
+        try:
+            self.engine.open()
+        except BaseException:
+            self.engine.close()
+            raise
+        self.spool.collect()
+
+    def caller(self, actor: str) -> Caller:
+        return Caller(actor, self._host, self._pid)
+
+    def submit(self, job: Job[Any], *, may_block: bool) -> None:
+        if self.spool.waiting:
+            self.spool.send()  # Spend that is still on disk goes first, as it takes room.
+        self.engine.submit(job, may_block=may_block)
+
+    def query(self, query: Query[T], actor: str) -> T:
+        if self.spool.waiting:
+            self.spool.deliver()
+        return self.engine.query(query, self.caller(actor))
+
+    def run(self, flow: Flow[T]) -> T:
+        """The blocking driver."""
+        resume: Any = flow.send
+        outcome: Any = None
+        while True:
+            try:
+                step = resume(outcome)
+            except StopIteration as done:
+                result: T = done.value
+                return result
+            try:
+                if isinstance(step, Job):
+                    self.submit(step, may_block=True)
+                    outcome = step.wait()
+                elif isinstance(step, Pause):
+                    time.sleep(step.seconds)
+                    outcome = None
+                else:
+                    outcome = step()
+                resume = flow.send
+            except Exception as error:
+                resume, outcome = flow.throw, error
+            except BaseException:
+                if isinstance(step, Job):
+                    self.abandon(flow, step)
+                raise
+
+    def abandon(self, flow: Flow[Any], job: Job[Any]) -> None:
+        """The caller was cancelled. Spend is still recorded, and a grant is given back."""
+        job.withdrawn = isinstance(job.command, Reserve | Delegate)
+        with self._tidying:
+            self._abandoned.append((flow, job))
+            if self._tidier is None:
+                # Not a daemon, so that the process waits for it.
+                self._tidier = threading.Thread(
+                    target=self._tidy, name="earmark-tidy", daemon=False
+                )
+                self._tidier.start()
+
+    def close(self) -> None:
+        if tidier := self._tidier:
+            tidier.join()
+        self.spool.close()
+        self.engine.close()
+
+    def before_fork(self) -> None:
+        pass
+
+    def after_fork(self, *, in_child: bool) -> None:
+        if in_child:
+            self._pid = os.getpid()
+            self.open_blocks: set[Any] = set()
+            """The holds whose `with` block is running."""
+            self._abandoned: deque[tuple[Flow[Any], Job[Any]]] = deque()
+            self._tidying = threading.Lock()
+            self._tidier = None
+
+    def _tidy(self) -> None:
+        while True:
+            with self._tidying:
+                if not self._abandoned:
+                    self._tidier = None
+                    return
+                flow, job = self._abandoned.popleft()
+            try:
+                with suppress(EarmarkError):
+                    self.run(self._wound_up(flow, job))
+            except Exception:
+                _log.exception("Could not wind up a cancelled call.")
+
+    def _wound_up(self, flow: Flow[Any], job: Job[Any]) -> Flow[None]:
+        step: Any = job
+        patience = 3 * self.engine.timeout  # Ctrl-C may have struck before it reached a queue.
+        try:
+            while not isinstance(step, Pause):
+                try:
+                    outcome = yield (partial(job.wait, patience) if step is job else step)
+                except Exception as error:
+                    step = flow.throw(error)
+                else:
+                    step = flow.send(outcome)
+        except StopIteration as done:
+            if isinstance(done.value, Grant):
+                yield from done.value._give_back()

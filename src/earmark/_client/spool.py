@@ -1,0 +1,169 @@
+"""Keeps spend on local disk while the store is down, and delivers it later."""
+
+import logging
+import os
+import threading
+import time
+from contextlib import suppress
+from hashlib import blake2b
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+import platformdirs
+
+from earmark._engine.engine import Engine
+from earmark._engine.forks import watch_forks
+from earmark._engine.jobs import Job
+from earmark._rules.base import Caller
+from earmark._rules.budgets.settling import Book, Commit, Doubt, Release
+from earmark.errors import EarmarkError, Unavailable
+
+_log = logging.getLogger("earmark")
+_AT_ONCE = 1000
+_MAX_PAUSE_SECONDS = 10
+
+
+class Parcel(msgspec.Struct, frozen=True):
+    """A file in the spool. Later releases must be able to read it."""
+
+    format: Literal[1]
+    ledger_id: str
+    caller: Caller
+    request_id: str
+    command: Commit | Book | Doubt | Release
+
+
+class Spool:
+    def __init__(self, engine: Engine) -> None:
+        base = os.environ.get("EARMARK_SPOOL")
+        home = Path(base) if base else platformdirs.user_state_path("earmark", False) / "spool"
+        self.folder = home.absolute() / blake2b(engine.address.encode(), digest_size=8).hexdigest()
+        self._engine = engine
+        self.after_fork(in_child=True)
+        watch_forks(self)
+
+    def keep(self, job: Job[Any], command: Any, cause: Unavailable) -> None:
+        parcel = Parcel(1, self._engine.ledger_id, job.caller, job.request_id, command)
+        path = self.folder / f"{time.time_ns()}-{job.request_id}.json"
+        what = f"the {type(command).__name__.lower()} for {getattr(command, 'id', command.path)}"
+        try:
+            _write_durably(path, msgspec.json.encode(parcel))
+        except OSError as error:
+            raise Unavailable(
+                f"{cause} Nor could {what} be kept in {self.folder} ({error.strerror}): "
+                "it is not recorded, so send it again."
+            ) from error
+        _log.warning("Kept %s in %s, to be delivered later. %s", what, self.folder, cause)
+        self._take_on({path: parcel})
+
+    def collect(self) -> None:
+        """Deliver what any process of this user left here."""
+        found = {}
+        with suppress(OSError):  # Then no process could have left anything.
+            for path in sorted(self.folder.glob("*.json")):
+                try:
+                    found[path] = msgspec.json.decode(path.read_bytes(), type=Parcel)
+                except FileNotFoundError:
+                    continue  # Another process has just delivered it.
+                except (OSError, msgspec.MsgspecError) as error:
+                    _log.warning("Can't read %s (%s). It may hold unrecorded spend.", path, error)
+        if found:
+            self._take_on(found)
+            self.deliver()
+
+    def send(self) -> list[Job[Any]]:
+        """Queue the oldest parcels, and return the jobs that are under way."""
+        with self._lock:
+            for path, parcel in list(islice(self.waiting.items(), _AT_ONCE)):
+                if parcel.ledger_id not in ("", self._engine.ledger_id or parcel.ledger_id):
+                    self._set_aside(path, "It belongs to an earlier ledger at this address.")
+                elif path not in self._under_way:
+                    job = Job(parcel.command, parcel.caller, parcel.request_id, resent=True)
+                    job.waiter, job.waker = path, self._arrived
+                    self._under_way[path] = job
+                    self._engine.submit(job, may_block=False)
+            return list(self._under_way.values())
+
+    def deliver(self) -> None:
+        """Returns when nothing is left, or the store is still down."""
+        while self.waiting:
+            jobs = self.send()
+            for job in jobs:
+                with suppress(EarmarkError):
+                    job.wait()
+            self._arrived(jobs)
+            if any(isinstance(job.error, Unavailable) for job in jobs):
+                return
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def before_fork(self) -> None:
+        pass
+
+    def after_fork(self, *, in_child: bool) -> None:
+        if in_child:
+            self.waiting: dict[Path, Parcel] = {}
+            self._under_way: dict[Path, Job[Any]] = {}
+            self._lock = threading.RLock()
+            self._closed = threading.Event()
+            self._has_courier = False
+
+    def _take_on(self, parcels: dict[Path, Parcel]) -> None:
+        with self._lock:
+            self.waiting.update(parcels)
+            if not self._has_courier:
+                self._has_courier = True
+                threading.Thread(
+                    target=self._keep_trying, name="earmark-spool", daemon=True
+                ).start()
+
+    def _keep_trying(self) -> None:
+        pause = 0.25
+        while not self._closed.wait(pause):
+            self.deliver()
+            pause = min(2 * pause, _MAX_PAUSE_SECONDS)
+            with self._lock:
+                if not self.waiting:
+                    self._has_courier = False
+                    return
+
+    def _arrived(self, jobs: list[Job[Any]]) -> None:
+        with self._lock:
+            for job in jobs:
+                path = job.waiter
+                if self._under_way.get(path) is not job:
+                    continue
+                del self._under_way[path]
+                if job.error is None:
+                    del self.waiting[path]
+                    with suppress(OSError):  # Delivering it again is harmless.
+                        path.unlink()
+                elif not isinstance(job.error, Unavailable):
+                    self._set_aside(path, str(job.error))
+
+    def _set_aside(self, path: Path, why: str) -> None:
+        del self.waiting[path]
+        kept = path.with_suffix(".refused")
+        with suppress(OSError):
+            path.replace(kept)
+            _log.warning("The ledger refused %s, which was kept while it was down. %s", kept, why)
+
+
+def _write_durably(path: Path, content: bytes) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = path.with_suffix(".draft")
+    with draft.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+    if os.name == "posix":  # The name is only safe once its folder is.
+        for folder in (path.parent, path.parent.parent):
+            descriptor = os.open(folder, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)

@@ -1,0 +1,163 @@
+"""Turns one flow into a blocking method and an async one, each with the flow's signature."""
+
+from collections.abc import Callable, Coroutine, Generator
+from functools import cache, partial, wraps
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
+
+from msgspec.structs import replace
+
+from earmark._client.flows import Flow
+from earmark._client.link import Link
+from earmark._engine.jobs import Job
+from earmark._rules.base import Command, Query
+from earmark._rules.budgets.settling import Book
+from earmark.errors import Unavailable
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Acting:
+    """Anything that calls the ledger in an actor's name."""
+
+    def __init__(self, link: Link, actor: str) -> None:
+        self._link, self._actor = link, actor
+
+    def _send(self, command: Command[T]) -> Flow[T]:
+        answer: T = yield Job(command, self._link.caller(self._actor))
+        return answer
+
+    def _ask(self, query: Query[T]) -> Flow[T]:
+        answer: T = yield partial(self._link.query, query, self._actor)
+        return answer
+
+    def _record(self, command: Command[T]) -> Flow[T | None]:
+        """Send news that must not be lost. None if it waits on disk for the store to return."""
+        job = Job(command, self._link.caller(self._actor))
+        now = self._link.engine.store_time()
+        try:
+            answer: T = yield job
+        except Unavailable as cause:
+            kept: object = command
+            if isinstance(kept, Book) and kept.at is None:
+                kept = replace(kept, at=now)
+            yield partial(self._link.spool.keep, job, kept, cause)
+            return None
+        return answer
+
+
+class Blocking:
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        _install(cls, lambda each: each.as_blocking())
+
+
+class Awaiting:
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        _install(cls, lambda each: each.as_async())
+
+
+class Entering(Coroutine[Any, Any, T]):
+    """Await it, or hand it straight to `async with`."""
+
+    __slots__ = ("_coroutine", "_entered")
+    _entered: Any
+
+    def __init__(self, coroutine: Coroutine[Any, Any, T]) -> None:
+        self._coroutine = coroutine
+
+    def __await__(self) -> Generator[Any, None, T]:
+        return self._coroutine.__await__()
+
+    def send(self, value: Any) -> Any:
+        return self._coroutine.send(value)
+
+    def throw(self, *thrown: Any) -> Any:
+        return self._coroutine.throw(*thrown)
+
+    def close(self) -> None:
+        self._coroutine.close()
+
+    async def __aenter__(self) -> T:
+        scope: Any = await self._coroutine
+        self._entered = scope
+        result: T = await scope.__aenter__()
+        return result
+
+    async def __aexit__(self, *outcome: Any) -> None:
+        await self._entered.__aexit__(*outcome)
+
+
+class _Twin(Generic[P, T]):
+    def __init__(self, flow: Callable[Concatenate[Any, P], Flow[T]]) -> None:
+        self._flow = flow
+        # help() and inspect should show what the caller gets.
+        returns = flow.__annotations__["return"]
+        flow.__annotations__["return"] = returns.removeprefix("Flow[").removesuffix("]")
+
+    def as_blocking(self) -> Callable[..., Any]:
+        flow = self._flow
+
+        @wraps(flow)
+        def method(self: Acting, /, *args: Any, **kwargs: Any) -> Any:
+            return self._link.run(flow(self, *args, **kwargs))
+
+        return method
+
+    def as_async(self) -> Callable[..., Any]:
+        flow = self._flow
+
+        @wraps(flow)
+        async def method(self: Acting, /, *args: Any, **kwargs: Any) -> Any:
+            return await async_driver()(self._link, flow(self, *args, **kwargs))
+
+        return method
+
+
+class operation(_Twin[P, T]):
+    """Marks a flow as a public method of both clients."""
+
+    @overload
+    def __get__(self, instance: Blocking, owner: Any) -> Callable[P, T]: ...
+    @overload
+    def __get__(self, instance: Awaiting, owner: Any) -> Callable[P, Coroutine[Any, Any, T]]: ...
+    @overload
+    def __get__(self, instance: None, owner: Any) -> Self: ...
+    def __get__(self, instance: Any, owner: Any) -> Any:
+        return self  # Subclasses of Blocking and Awaiting get real functions in its place.
+
+
+class scoped_operation(_Twin[P, T]):
+    """An `operation` whose result is a context manager."""
+
+    @overload
+    def __get__(self, instance: Blocking, owner: Any) -> Callable[P, T]: ...
+    @overload
+    def __get__(self, instance: Awaiting, owner: Any) -> Callable[P, Entering[T]]: ...
+    @overload
+    def __get__(self, instance: None, owner: Any) -> Self: ...
+    def __get__(self, instance: Any, owner: Any) -> Any:
+        return self
+
+    def as_async(self) -> Callable[..., Any]:
+        flow = self._flow
+
+        @wraps(flow)
+        def method(self: Acting, /, *args: Any, **kwargs: Any) -> Any:
+            return Entering(async_driver()(self._link, flow(self, *args, **kwargs)))
+
+        return method
+
+
+def _install(cls: type, make: Callable[[_Twin[Any, Any]], object]) -> None:
+    for name in dir(cls):
+        if isinstance(member := getattr(cls, name, None), _Twin):
+            setattr(cls, name, make(member))
+
+
+@cache
+def async_driver() -> Callable[[Link, Flow[Any]], Coroutine[Any, Any, Any]]:
+    from earmark._client.async_driver import run  # Blocking programs needn't load asyncio.
+
+    return run

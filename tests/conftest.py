@@ -1,0 +1,74 @@
+import os
+from contextlib import closing
+
+import pytest
+
+from earmark.testing import ScratchLedger
+from tests.support.awaited import Awaited, Loop
+from tests.support.postgres import Postgres
+from tests.support.programs import Missing
+
+pytest_plugins = ["pytester"]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """A missing program skips its tests, with the way to get it. CI must have them all."""
+    if call.excinfo and call.excinfo.errisinstance(Missing):
+        if not os.environ.get("EARMARK_TESTS_NEED_ALL_PROGRAMS"):
+            skip = pytest.skip.Exception(str(call.excinfo.value), _use_item_location=True)
+            call.excinfo = pytest.CallInfo.from_call(lambda: _raise(skip), call.when).excinfo
+    return (yield)
+
+
+def _raise(error):
+    raise error
+
+
+@pytest.fixture(autouse=True)
+def private_home(tmp_path, monkeypatch):
+    """No test reaches the developer's own ledger or spool."""
+    for name in [name for name in os.environ if name.startswith("EARMARK_")]:
+        if not name.startswith("EARMARK_TESTS_"):
+            monkeypatch.delenv(name)
+    for name in ("HOME", "XDG_DATA_HOME", "LOCALAPPDATA"):
+        monkeypatch.setenv(name, str(tmp_path / "home"))
+    monkeypatch.setenv("EARMARK_SPOOL", str(tmp_path / "spool"))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def url(request, tmp_path):
+    """Where an empty ledger may be made, on each store. Its clock is the real one."""
+    if request.param == "sqlite":
+        return str(tmp_path / "ledger.db")
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+def ledger(url):
+    """A scratch ledger on each store, with a clock that stands still."""
+    with ScratchLedger(url) as scratch:
+        yield scratch
+
+
+@pytest.fixture
+def clock(ledger):
+    return ledger.clock
+
+
+@pytest.fixture(params=["sync", "async"])
+def em(request, ledger):
+    """Each client on each store, as agent-a. Whatever a test does must leave the audit clean."""
+    with closing(Loop()) as loop:
+        if request.param == "sync":
+            client = ledger.connect("agent-a")
+        else:
+            client = Awaited(loop.wait_for(ledger.aconnect("agent-a")), loop)
+        yield client
+        assert client.audit().problems == []

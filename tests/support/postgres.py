@@ -1,0 +1,104 @@
+"""A real PostgreSQL server in a temporary folder, on loopback."""
+
+import itertools
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import psycopg
+
+from tests.support.programs import postgres_bin
+
+PASSWORD = "s3cret-for-tests"
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def unprivileged():
+    """Arguments for `subprocess`: servers refuse to run as root."""
+    if not hasattr(os, "geteuid") or os.geteuid() != 0:
+        return {}
+    import pwd
+
+    nobody = pwd.getpwnam("nobody")
+    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+
+def server_folder():
+    folder = Path(tempfile.mkdtemp(prefix="earmark-server-"))
+    if user := unprivileged():
+        os.chown(folder, user["user"], user["group"])
+    return folder
+
+
+class Postgres:
+    def __init__(self, **settings):
+        self._bin = postgres_bin()
+        self._folder = server_folder()
+        if unprivileged() and not all(up.stat().st_mode & 1 for up in self._bin.parents):
+            # A copy fetched into root's own folders is out of the server's reach.
+            shutil.copytree(self._bin.parent, self._folder / "program", symlinks=True)
+            self._bin = self._folder / "program" / "bin"
+        self._names = itertools.count()
+        self.port = free_port()
+        self.data = self._folder / "data"
+        password = self._folder / "password"
+        password.write_text(PASSWORD)
+        password.chmod(0o644)
+        self._run(
+            *("initdb", "-D", self.data, "-U", "agent", "--pwfile", password, "-A", "md5"),
+            *("-E", "UTF8", "--no-locale", "--no-sync"),
+        )
+        settings = {
+            "port": self.port,
+            "listen_addresses": "127.0.0.1",
+            "unix_socket_directories": "",
+            "max_connections": 200,
+            **settings,
+        }
+        with (self.data / "postgresql.conf").open("a") as file:
+            file.writelines(f"{name} = '{value}'\n" for name, value in settings.items())
+        self.start()
+
+    def url(self, database="postgres"):
+        return f"postgresql://agent:{PASSWORD}@127.0.0.1:{self.port}/{database}"
+
+    def new_database(self):
+        name = f"ledger_{next(self._names)}"
+        with psycopg.connect(self.url(), autocommit=True) as admin:
+            admin.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def start(self):
+        self._run("pg_ctl", "start", "-w", "-D", self.data, "-l", self._folder / "log")
+
+    def crash(self):
+        """Stop with no checkpoint, so that the next start has to recover."""
+        self._run("pg_ctl", "stop", "-w", "-D", self.data, "-m", "immediate")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *outcome):
+        if (self.data / "postmaster.pid").exists():
+            self.crash()
+        shutil.rmtree(self._folder)
+
+    def _run(self, name, *arguments):
+        done = subprocess.run(
+            [self._bin / name, *arguments],
+            cwd=self._folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            **unprivileged(),
+        )
+        if done.returncode:
+            raise RuntimeError(f"{name} failed: {done.stdout}{done.stderr}")
