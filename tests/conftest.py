@@ -14,15 +14,11 @@ pytest_plugins = ["pytester"]
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     """A missing program skips its tests, with the way to get it. CI must have them all."""
-    if call.excinfo and call.excinfo.errisinstance(Missing):
-        if not os.environ.get("EARMARK_TESTS_NEED_ALL_PROGRAMS"):
-            skip = pytest.skip.Exception(str(call.excinfo.value), _use_item_location=True)
-            call.excinfo = pytest.CallInfo.from_call(lambda: _raise(skip), call.when).excinfo
+    may_skip = not os.environ.get("EARMARK_TESTS_NEED_ALL_PROGRAMS")
+    if may_skip and call.excinfo and call.excinfo.errisinstance(Missing):
+        reason = str(call.excinfo.value)
+        call.excinfo = pytest.CallInfo.from_call(lambda: pytest.skip(reason), call.when).excinfo
     return (yield)
-
-
-def _raise(error):
-    raise error
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,7 @@
 """Runs flows on asyncio. The event loop never waits for the store."""
 
 import asyncio
+import threading
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -12,6 +13,9 @@ from earmark._engine.jobs import Job
 
 T = TypeVar("T")
 
+_MANY = 4
+_TURN_SECONDS = 0.005
+
 
 class _LoopWaker(Struct, frozen=True):
     """Equal for one loop, so that a batch wakes the loop once."""
@@ -19,14 +23,20 @@ class _LoopWaker(Struct, frozen=True):
     loop: asyncio.AbstractEventLoop
 
     def __call__(self, jobs: list[Job[Any]]) -> None:
+        resumed = threading.Lock()
+        resumed.acquire()
         with suppress(RuntimeError):  # The loop is closed, and nobody waits any more.
-            self.loop.call_soon_threadsafe(_wake, jobs)
+            self.loop.call_soon_threadsafe(self._wake, jobs, resumed)
+            # Many tasks are about to take the GIL. Let them run before the next batch takes its
+            # locks, which also gets their next commands into that batch.
+            if len(jobs) >= _MANY:
+                resumed.acquire(True, _TURN_SECONDS)
 
-
-def _wake(jobs: list[Job[Any]]) -> None:
-    for job in jobs:
-        if not job.waiter.done():
-            job.waiter.set_result(None)
+    def _wake(self, jobs: list[Job[Any]], resumed: Any) -> None:
+        for job in jobs:
+            if not job.waiter.done():
+                job.waiter.set_result(None)
+        self.loop.call_soon(resumed.release)
 
 
 async def run(link: Link, flow: Flow[T]) -> T:
@@ -44,7 +54,7 @@ async def run(link: Link, flow: Flow[T]) -> T:
                 step.waiter, step.waker = loop.create_future(), _LoopWaker(loop)
                 link.submit(step, may_block=False)
                 await step.waiter
-                outcome = step.wait()
+                outcome = step.outcome()
             elif isinstance(step, Pause):
                 await asyncio.sleep(step.seconds)
                 outcome = None

@@ -9,9 +9,10 @@ from earmark._engine.receipts import Receipt, first_answer, keep_answer
 from earmark._engine.transaction import NeedsLock, Transaction, Workspace
 from earmark._rules.base import LEDGER_LOCK, Key, Locks, NextBatch, RunFirst, Scan
 from earmark._stores.base import Connection, Header
-from earmark.errors import EarmarkError
+from earmark.errors import EarmarkError, Unavailable
 
 _MAX_CHORES = 8
+_PART = 16
 
 
 class Batch:
@@ -28,9 +29,14 @@ class Batch:
             space = self._begin(connection, patient)
             self.put_off = []
             # Go on past a missing lock, so that one restart gathers the locks of all.
-            decided = [self._decide(space, job, habit) for job, habit in self._jobs]
-            if all(decided):
-                connection.commit(space.changes())
+            has_its_locks = True
+            for count, (job, habit) in enumerate(self._jobs):
+                if count and count % _PART == 0 and has_its_locks and space.locks is not None:
+                    # The server writes this part while we decide the next.
+                    connection.write(space.take_changes(last=False))
+                has_its_locks &= self._decide(space, job, habit)
+            if has_its_locks:
+                connection.commit(space.take_changes(last=True))
                 return space.header
             connection.rollback()
 
@@ -84,6 +90,8 @@ class Batch:
         except NeedsLock as need:
             job.found_locks = (*_locks_of(job, habit), need.lock)
             return False
+        except Unavailable:
+            raise  # The store failed under the rule, and the transaction with it.
         except EarmarkError as refusal:
             job.error = refusal.with_traceback(None)
         return True

@@ -1,6 +1,7 @@
 """A command on its way through the engine."""
 
 import os
+import random
 import threading
 import time
 from collections import defaultdict
@@ -14,10 +15,15 @@ T = TypeVar("T")
 
 Waker: TypeAlias = Callable[[list["Job[Any]"]], None]
 
+# Seeded by the system, and again after a fork. os.urandom would give up the GIL on every call.
+_random = random.Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_random.seed)
+
 
 def new_request_id() -> str:
     """Random, but in order of time, so that new ids land together in an index."""
-    return f"{time.time_ns() // 1_000_000:012x}{os.urandom(10).hex()}"
+    return f"{time.time_ns() // 1_000_000:012x}{_random.getrandbits(80):020x}"
 
 
 class Job(Generic[T]):
@@ -62,9 +68,12 @@ class Job(Generic[T]):
         self._unfinished.acquire()
 
     def wait(self, seconds: float = -1) -> T:
-        if not self._unfinished.acquire(timeout=seconds):
+        if not self._unfinished.acquire(True, seconds):
             raise Unavailable("The call was interrupted before the store answered.")
         self._unfinished.release()
+        return self.outcome()
+
+    def outcome(self) -> T:
         if self.error is not None:
             raise self.error
         return self.answer

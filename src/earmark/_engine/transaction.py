@@ -37,8 +37,9 @@ class Workspace:
         self.scans: dict[Scan[Any], list[Key]] = {}
         for scan, found in loaded.scans.items():
             self.note_scan(scan, found)
-        self.was_stored: dict[Key, Row | None] = {}
-        """The rows that were written, as the store has them."""
+        self.written: dict[type, dict[Key, None]] = {}
+        self._unsent: dict[Key, Row | None] = {}
+        """The changed rows, as the store has them."""
         self.events: list[Entry] = []
 
     def load(self, keys: list[Key]) -> None:
@@ -53,22 +54,26 @@ class Workspace:
 
     def keep(self, tx: "Transaction") -> None:
         for key in tx.written:
-            if key not in self.was_stored:
+            if key not in self._unsent:
                 # A row that was never read is taken to be new; the insert fails if it isn't.
-                self.was_stored[key] = self.rows.get(key)
+                self._unsent[key] = self.rows.get(key)
+                self.written.setdefault(key[0], {})[key] = None
         self.rows.update(tx.written)
         self.events += tx.events
 
-    def changes(self) -> Changes:
+    def take_changes(self, *, last: bool) -> Changes:
+        """Standing rows wait for the last part, since most of the batch changes them again."""
         changes = Changes([], [], [], self.events)
-        for key, stored in self.was_stored.items():
+        self.events = []
+        for key in [key for key in self._unsent if last or not key[0].standing]:
+            stored = self._unsent.pop(key)
             row = self.rows[key]
             if row is None:
                 changes.deletes += [stored] if stored else []
             elif stored is None:
                 changes.inserts.append(row)
             elif row != stored:
-                changes.updates.append(row)
+                changes.updates.append((stored, row))
         return changes
 
 
@@ -135,9 +140,9 @@ class Transaction:
             keys = space.scans[scan]
             if self._habit and scan.standing:
                 self._habit.learn([], [scan])
-        if scan.sees_new_rows:
-            changed = (k for k in (*space.was_stored, *self.written) if k[0] is scan.returns)
-            keys = list(dict.fromkeys([*keys, *changed]))
+        if scan.sees_new_rows and (self.written or scan.returns in space.written):
+            own = (key for key in self.written if key[0] is scan.returns)
+            keys = list(dict.fromkeys([*keys, *space.written.get(scan.returns, ()), *own]))
         if not keys:
             return []
         return [row for row in self.existing(keys) if scan.matches(row, self.now)]

@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from earmark._results import Freeze
-from earmark._rules.base import LEDGER_LOCK, Command, Key, Locks, Row, Tx
+from earmark._rules.base import LEDGER_LOCK, Command, Key, Locks, Row, Scan, Tx
 from earmark._values.names import EVERYTHING, prefixes
 from earmark._values.times import Micros, show_time, to_datetime
 from earmark.errors import Frozen
@@ -23,6 +23,18 @@ class FreezeRow(Row, frozen=True):
     def info(self) -> Freeze:
         actor = None if self.actor == EVERYTHING else self.actor
         return Freeze(self.prefix, actor, self.reason, self.frozen_by, to_datetime(self.frozen_at))
+
+
+class SomeFreezes(Scan[FreezeRow], frozen=True, cache_hash=True):
+    sql_name = "all_freezes"
+    returns = FreezeRow
+    limit = 1
+
+    def matches(self, row: FreezeRow, now: Micros) -> bool:
+        return True
+
+
+_SOME_FREEZES = SomeFreezes()
 
 
 class SetFreeze(Command[Freeze], frozen=True):
@@ -63,6 +75,9 @@ def thaw(command: Thaw, tx: Tx) -> bool:
 
 
 def freezes_on(tx: Tx, name: str) -> list[FreezeRow]:
+    # Usually nothing is frozen, and one probe says so for a whole batch.
+    if not tx.scan(_SOME_FREEZES) and not tx.was_cut_short(_SOME_FREEZES):
+        return []
     return tx.existing(_covering_keys(name, tx.caller.actor))
 
 

@@ -64,7 +64,8 @@ class Loaded(Struct):
 
 class Changes(Struct):
     inserts: list[Row]
-    updates: list[Row]
+    updates: list[tuple[Row, Row]]
+    """As stored, and as it shall be."""
     deletes: list[Row]
     events: list[Entry]
 
@@ -101,6 +102,9 @@ class Connection(Protocol):
     def scan(self, scan: Scan[Any]) -> list[Any]: ...
 
     def stream(self, lookup: Lookup[T]) -> Iterator[T]: ...
+
+    def write(self, changes: Changes) -> None:
+        """Start on a part of the batch's changes. A failure may show only in a later call."""
 
     def commit(self, changes: Changes) -> None: ...
 

@@ -1,8 +1,10 @@
 """Reads a row class's columns from its annotations, for stores to build their SQL."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache
+from itertools import compress
+from operator import ne
 from types import NoneType, UnionType
 from typing import (
     Annotated,
@@ -17,6 +19,7 @@ from typing import (
 )
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from earmark._rules.base import Key, Row
 
@@ -67,3 +70,18 @@ def rows_by_table(rows: list[Row]) -> dict[type[Row], list[Row]]:
     for row in rows:
         grouped[type(row)].append(row)
     return grouped
+
+
+def updates_by_table(
+    updates: list[tuple[Row, Row]],
+) -> Iterator[tuple[type[Row], tuple[Column, ...], list[tuple[Any, ...]]]]:
+    """For each table the columns that changed, and each row's key followed by their values."""
+    grouped = defaultdict(list)
+    for before, after in updates:
+        grouped[type(after)].append((astuple(before), astuple(after)))
+    for cls, pairs in grouped.items():
+        befores, afters = (list(zip(*rows, strict=True)) for rows in zip(*pairs, strict=True))
+        changed = tuple(compress(columns_of(cls), map(ne, befores, afters)))
+        values = dict(zip(cls.__struct_fields__, afters, strict=True))
+        wanted = [values[column.name] for column in (*key_columns_of(cls), *changed)]
+        yield cls, changed, list(zip(*wanted, strict=True))

@@ -70,6 +70,7 @@ def amount_text(units: Units) -> str:
     return f"-{digits}" if units < 0 else digits
 
 
+@lru_cache(maxsize=1024)
 def units_of(text: str) -> Units:
     """The inverse of `amount_text`."""
     whole, _, fraction = text.partition(".")

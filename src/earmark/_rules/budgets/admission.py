@@ -5,7 +5,7 @@ from functools import partial
 from earmark._rules.base import NextBatch, RunFirst, Tx
 from earmark._rules.budgets import refusals
 from earmark._rules.budgets.counting import post_delegated_spend
-from earmark._rules.budgets.expiry import clear_overdue
+from earmark._rules.budgets.expiry import clear_overdue, more_is_overdue
 from earmark._rules.budgets.gauges import (
     Gauge,
     end_of_periods,
@@ -41,7 +41,8 @@ def admit(
     if not _exceeded(place, gauges, amount, already_held):
         return amount
 
-    if clear_overdue(tx, place.root):
+    clear_overdue(tx, place.root)
+    if more_is_overdue(tx, place.root):
         raise NextBatch
     largest = None if already_held is None else largest_hold(place)
     max_growth = None if largest is None else max(0, largest[0] - (already_held or 0))

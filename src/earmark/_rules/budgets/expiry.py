@@ -4,7 +4,7 @@ Rules call this before they count on the room, so no sweeper is needed. Room is 
 the ledger before it is granted again; a clock that jumps back can't revive the old hold.
 """
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import Literal
 
 from msgspec import Struct
@@ -35,7 +35,7 @@ class Sweep(Command[Swept], frozen=True):
 
 def sweep(command: Sweep, tx: Tx) -> Swept:
     lock_tree(tx, command.root)
-    holds, delegations = OverdueHolds(command.root), OverdueDelegations(command.root)
+    holds, delegations = _overdue_in(command.root)
     ended = 0
     for hold in tx.scan(holds):
         lapse(tx, hold, place_of(tx, hold.home, hold.delegation))
@@ -43,16 +43,25 @@ def sweep(command: Sweep, tx: Tx) -> Swept:
     for delegation in tx.scan(delegations):
         end_delegation(tx, delegation.id, "expired")
         ended += 1
-    return Swept(ended, tx.was_cut_short(holds) or tx.was_cut_short(delegations))
+    return Swept(ended, more_is_overdue(tx, command.root))
 
 
-def clear_overdue(tx: Tx, root: str) -> bool:
-    """End a batch's worth of what is overdue in the tree. True if more may be left."""
+def clear_overdue(tx: Tx, root: str) -> None:
+    """End a batch's worth of what is overdue in the tree."""
     lock_tree(tx, root)
-    holds, delegations = OverdueHolds(root), OverdueDelegations(root)
+    holds, delegations = _overdue_in(root)
     if len(tx.scan(holds)) + len(tx.scan(delegations)):
         raise RunFirst(partial(sweep, Sweep(root)))
+
+
+def more_is_overdue(tx: Tx, root: str) -> bool:
+    holds, delegations = _overdue_in(root)
     return tx.was_cut_short(holds) or tx.was_cut_short(delegations)
+
+
+@lru_cache(maxsize=1024)
+def _overdue_in(root: str) -> tuple[OverdueHolds, OverdueDelegations]:
+    return OverdueHolds(root), OverdueDelegations(root)
 
 
 def lapse(tx: Tx, hold: HoldRow, place: Place) -> HoldRow:

@@ -95,14 +95,7 @@ def reserve(command: Reserve, tx: Tx) -> HoldInfo:
     payer = payer_at(tx, place)
     amount = admit(tx, place, payer, command.amount, at_least=command.at_least)
     attempt = earlier.attempt + 1 if earlier else 1
-    hold = replace(
-        new_row(tx, command, id, place, payer),
-        amount=amount,
-        expires_at=expires_at,
-        on_expire=command.on_expire,
-        attempt=attempt,
-        releaser=attempt,
-    )
+    hold = new_row(tx, command, id, place, payer, amount, expires_at, command.on_expire, attempt)
     tx.put(hold)
     post(tx, place, Move(tx.now, payer, held=amount))
     data = description(hold)
@@ -161,7 +154,17 @@ def growth(total: Units, current: Units, unit: str) -> Units:
     return total - current
 
 
-def new_row(tx: Tx, command: NewHold, id: str, place: Place, payer: str) -> HoldRow:
+def new_row(
+    tx: Tx,
+    command: NewHold,
+    id: str,
+    place: Place,
+    payer: str,
+    amount: Units,
+    expires_at: Micros | None = None,
+    on_expire: Literal["release", "doubt"] = "release",
+    attempt: int = 0,
+) -> HoldRow:
     caller = tx.caller
     return HoldRow(
         id,
@@ -177,11 +180,14 @@ def new_row(tx: Tx, command: NewHold, id: str, place: Place, payer: str) -> Hold
         command.kind,
         command.note,
         command.labels,
-        state="held",
-        requested=command.amount,
-        amount=command.amount,
-        granted_at=tx.now,
-        expires_at=None,
+        "held",
+        command.amount,
+        amount,
+        tx.now,
+        expires_at,
+        on_expire,
+        attempt,
+        attempt,
     )
 
 

@@ -12,7 +12,7 @@ from earmark._values.names import is_under
 from earmark._values.times import Micros
 
 
-class OverdueHolds(Scan[HoldRow], frozen=True):
+class OverdueHolds(Scan[HoldRow], frozen=True, cache_hash=True):
     sql_name = "overdue_holds"
     returns = HoldRow
     limit = 500
@@ -24,7 +24,7 @@ class OverdueHolds(Scan[HoldRow], frozen=True):
         return row.is_overdue(now)
 
 
-class OverdueDelegations(Scan[DelegationRow], frozen=True):
+class OverdueDelegations(Scan[DelegationRow], frozen=True, cache_hash=True):
     sql_name = "overdue_delegations"
     returns = DelegationRow
     limit = 100

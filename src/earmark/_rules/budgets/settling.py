@@ -165,11 +165,9 @@ def book(command: Book, tx: Tx) -> HoldInfo:
         )
     root, payer = place.envelopes[0], payer_at(tx, place)
     hold = replace(
-        new_row(tx, command, id, place, payer),
+        new_row(tx, command, id, place, payer, command.amount),
         state="committed",
         granted_at=at,
-        attempt=0,
-        releaser=0,
         actual=command.amount,
         settled_at=tx.now,
         refunds_before=root.refunds,

@@ -14,7 +14,7 @@ from msgspec.structs import astuple
 
 from earmark._rules.base import Key, Lookup, Row, Scan, damaged
 from earmark._stores.base import Changes, Header, Interrupted, Loaded
-from earmark._stores.columns import keys_by_table, rows_by_table
+from earmark._stores.columns import keys_by_table, rows_by_table, updates_by_table
 from earmark._stores.postgres import mapping
 from earmark._stores.postgres.wire import Statement, Wire
 from earmark._stores.statements import absent_parameters
@@ -35,6 +35,7 @@ _START_READING = f"SELECT {_PLANNING}, set_config('plan_cache_mode', 'force_cust
 _START_WRITING = f"""SELECT {_PLANNING},
     set_config('plan_cache_mode', 'force_generic_plan', true),
     set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
+    set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true),
     set_config('idle_in_transaction_session_timeout', '{PAUSED_CLIENT_SECONDS}s', true),
     CASE current_setting('synchronous_commit')
         WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END,
@@ -138,20 +139,12 @@ class PostgresConnection:
                 return
             statements = []
 
+    def write(self, changes: Changes) -> None:
+        self._wire.send(_write_statements(changes), self._deadline)
+
     def commit(self, changes: Changes) -> None:
-        writes: dict[mapping.Write, list[Any]] = {}
-        for cls, rows in rows_by_table(changes.deletes).items():
-            writes["delete", cls] = [cls.key_of(row)[1:] for row in rows]
-        for cls, rows in rows_by_table(changes.inserts).items():
-            writes["insert", cls] = rows
-        for cls, rows in rows_by_table(changes.updates).items():
-            writes["update", cls] = rows
-        statements: list[Statement] = [("COMMIT", ())]
-        if writes or changes.events:
-            order = tuple(sorted(writes, key=lambda write: (write[1].table, write[0])))
-            parameters = [_encode(changes.events), *(_encode(writes[write]) for write in order)]
-            statements.insert(0, (mapping.write_sql(order), parameters))
-        self._wire.run(statements, max(self._deadline, time.monotonic() + _GRACE_SECONDS))
+        deadline = max(self._deadline, time.monotonic() + _GRACE_SECONDS)
+        self._wire.run([*_write_statements(changes), ("COMMIT", ())], deadline)
 
     def rollback(self) -> None:
         if self._wire.in_transaction:
@@ -212,6 +205,21 @@ class _Reads:
             lists = _decoded(kind.returns, 2, result.get_value(0, next(columns)))
             found.update(zip(scans, lists, strict=True))
         return rows, found
+
+
+def _write_statements(changes: Changes) -> list[Statement]:
+    writes: dict[mapping.Write, list[Any]] = {}
+    for cls, rows in rows_by_table(changes.deletes).items():
+        writes[cls.table, "delete", cls, ()] = [cls.key_of(row)[1:] for row in rows]
+    for cls, rows in rows_by_table(changes.inserts).items():
+        writes[cls.table, "insert", cls, ()] = rows
+    for cls, changed, values in updates_by_table(changes.updates):
+        writes[cls.table, "update", cls, changed] = values
+    if not writes and not changes.events:
+        return []
+    order = tuple(sorted(writes))
+    parameters = [_encode(changes.events), *(_encode(writes[write]) for write in order)]
+    return [(mapping.write_sql(order), parameters)]
 
 
 def _decoded(cls: type[Struct], depth: int, text: bytes | None) -> Any:

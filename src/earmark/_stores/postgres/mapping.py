@@ -11,7 +11,8 @@ from earmark._stores.columns import Column, columns_of, key_columns_of, names
 from earmark._stores.statements import PARAMETER, statement
 
 Read: TypeAlias = type[Row] | tuple[type[Lookup[Any]], frozenset[str]]
-Write: TypeAlias = tuple[Literal["insert", "update", "delete"], type[Row]]
+Write: TypeAlias = tuple[str, Literal["insert", "update", "delete"], type[Row], tuple[Column, ...]]
+"""A table, what to do there, its rows' class, and the columns that an update changes."""
 
 _NOW = "(SELECT coalesce(test_clock, clock_timestamp()) FROM ledger)"
 _DIALECT = {
@@ -91,19 +92,17 @@ def read_sql(reads: tuple[Read, ...], with_header: bool) -> str:
 def write_sql(writes: tuple[Write, ...]) -> str:
     """The first parameter is the journal's events, and each write has one of the rest."""
     parts = [f"w1 AS ({_insert(Entry, 'journal', 1)})"]
-    for number, (action, cls) in enumerate(writes, start=2):
+    for number, (table, action, cls, changed) in enumerate(writes, start=2):
+        each = f"jsonb_array_elements(${number}::jsonb) AS k WHERE {_key_matches(cls)}"
         if action == "delete":
+            sql = f"DELETE FROM {table} AS r USING {each}"
+        elif action == "update":
+            values = _values((*key_columns_of(cls), *changed), "k")[-len(changed) :]
             sql = (
-                f"DELETE FROM {cls.table} AS r USING jsonb_array_elements(${number}::jsonb) AS k "
-                f"WHERE {_key_matches(cls)}"
+                f"UPDATE {table} AS r SET ({names(changed)}) = ROW({', '.join(values)}) FROM {each}"
             )
         else:
-            sql = _insert(cls, cls.table, number)
-        if action == "update":
-            # The row is known to exist. This form always goes by the primary key.
-            others = [c.name for c in columns_of(cls) if c.name not in cls.key_columns]
-            assignments = ", ".join(f"{name} = excluded.{name}" for name in others)
-            sql += f" ON CONFLICT ({', '.join(cls.key_columns)}) DO UPDATE SET {assignments}"
+            sql = _insert(cls, table, number)
         parts.append(f"w{number} AS ({sql})")
     return f"WITH {', '.join(parts)} SELECT"
 

@@ -43,17 +43,26 @@ class Wire:
         self._connection, self._pg, self._address = connection, connection.pgconn, address
         self._preparation = preparation
         self._prepared: set[bytes] = set()
+        self._unanswered = 0
         self._selector = _Selector()
         self._selector.register(self._pg.socket, selectors.EVENT_READ)
         self._pg.enter_pipeline_mode()
 
-    def run(self, statements: Sequence[Statement], deadline: float) -> list[PGresult]:
-        """The results of the statements that return rows."""
+    def send(self, statements: Sequence[Statement], deadline: float) -> None:
+        """Let the server start. The next `run` raises what went wrong."""
         try:
             for sql, parameters in statements:
                 self._send(sql, parameters)
             self._pg.pipeline_sync()
+            self._unanswered += 1
             self._flush(deadline)
+        except psycopg.OperationalError as error:
+            raise Interrupted(first_line(error)) from error
+
+    def run(self, statements: Sequence[Statement], deadline: float) -> list[PGresult]:
+        """The results of the statements that return rows."""
+        self.send(statements, deadline)
+        try:
             results = self._receive(deadline)
         except psycopg.OperationalError as error:
             raise Interrupted(first_line(error)) from error
@@ -63,6 +72,8 @@ class Wire:
                 if failure.sqlstate in _PREPARED_ELSEWHERE:
                     self._preparation.works = False
                 raise translated(failure, self._address)
+        if statements[-1][0] == "COMMIT" and results[-1].command_status != b"COMMIT":
+            raise Interrupted("it rolled the transaction back")
         return [result for result in results if result.nfields]
 
     @property
@@ -92,7 +103,7 @@ class Wire:
 
     def _receive(self, deadline: float) -> list[PGresult]:
         results: list[PGresult] = []
-        while True:
+        while self._unanswered:
             while self._pg.is_busy():
                 self._wait(deadline)
             result = self._pg.get_result()
@@ -100,9 +111,10 @@ class Wire:
                 if self._pg.status == pq.ConnStatus.BAD:
                     raise Interrupted("the connection was lost")
             elif result.status == _SYNC:
-                return results
+                self._unanswered -= 1
             else:
                 results.append(result)
+        return results
 
     def _wait(self, deadline: float) -> None:
         if not self._selector.select(max(0, deadline - time.monotonic())):

@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 
 from earmark._rules.base import Entry, Key, Lookup, Row, Scan
 from earmark._stores.base import Blocked, Changes, Collision, Header, Loaded, Unusable
-from earmark._stores.columns import rows_by_table
+from earmark._stores.columns import rows_by_table, updates_by_table
 from earmark._stores.sqlite import mapping
 from earmark._stores.sqlite.turnstile import Turnstile
 from earmark._stores.statements import absent_parameters
@@ -122,16 +122,20 @@ class SqliteConnection:
             while records := cursor.fetchmany(1000):
                 yield from mapping.from_values(lookup.returns, records)
 
-    def commit(self, changes: Changes) -> None:
+    def write(self, changes: Changes) -> None:
         run, values = self._db.executemany, mapping.to_values
         with self._translated:
             for cls, rows in rows_by_table(changes.deletes).items():
                 run(mapping.delete_sql(cls), [cls.key_of(row)[1:] for row in rows])
             for cls, rows in rows_by_table(changes.inserts).items():
                 run(mapping.insert_sql(cls, cls.table), map(values, rows))
-            for cls, rows in rows_by_table(changes.updates).items():
-                run(mapping.update_sql(cls), map(values, rows))
+            for update in updates_by_table(changes.updates):
+                run(*mapping.update(*update))
             run(mapping.insert_sql(Entry, "journal"), map(values, changes.events))
+
+    def commit(self, changes: Changes) -> None:
+        self.write(changes)
+        with self._translated:
             self._end("COMMIT")
 
     def rollback(self) -> None:

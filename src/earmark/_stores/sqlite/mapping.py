@@ -1,17 +1,19 @@
 """Rows to and from SQLite: the statements, and the conversion of values."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, TypeAlias
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple
 
 from earmark._rules.base import Lookup, Row, damaged
-from earmark._stores.columns import columns_of, key_columns_of, names
+from earmark._stores.columns import Column, columns_of, key_columns_of, names
 from earmark._stores.statements import statement
 from earmark._values.amounts import amount_text, units_of
+
+_Conversions: TypeAlias = list[tuple[int, Callable[[Any], Any]]]
 
 _DIALECT = {
     r"quarter_hour\((\w+)\)": r"(\1 / 900000000)",
@@ -51,9 +53,7 @@ def from_values(cls: type[Struct], records: Iterable[Sequence[Any]]) -> list[Any
         raise damaged(getattr(cls, "table", "the ledger"), error) from error
 
 
-def _converted(
-    record: Sequence[Any], conversions: list[tuple[int, Callable[[Any], Any]]]
-) -> list[Any]:
+def _converted(record: Sequence[Any], conversions: _Conversions) -> list[Any]:
     values = list(record)
     for index, convert in conversions:
         if (value := values[index]) is not None:
@@ -62,7 +62,7 @@ def _converted(
 
 
 @cache
-def _conversions(cls: type[Struct], writing: bool) -> list[tuple[int, Callable[[Any], Any]]]:
+def _conversions(cls: type[Struct], writing: bool) -> _Conversions:
     known = _WRITERS if writing else _READERS
     return [(i, known[c.kind]) for i, c in enumerate(columns_of(cls)) if c.kind in known]
 
@@ -82,12 +82,19 @@ def insert_sql(cls: type[Struct], table: str) -> str:
     return f"INSERT INTO {table} ({names(columns)}) VALUES ({', '.join('?' * len(columns))})"
 
 
-@cache
-def update_sql(cls: type[Row]) -> str:
-    numbered = [(c.name, f"{c.name} = ?{i}") for i, c in enumerate(columns_of(cls), start=1)]
-    assignments = ", ".join(sql for name, sql in numbered if name not in cls.key_columns)
-    condition = " AND ".join(sql for name, sql in numbered if name in cls.key_columns)
-    return f"UPDATE {cls.table} SET {assignments} WHERE {condition}"
+def update(
+    cls: type[Row], changed: tuple[Column, ...], records: list[tuple[Any, ...]]
+) -> tuple[str, list[list[Any]]]:
+    sql, writers = _update_plan(cls, changed)
+    return sql, [_converted(record, writers) for record in records]
+
+
+@lru_cache(maxsize=512)
+def _update_plan(cls: type[Row], changed: tuple[Column, ...]) -> tuple[str, _Conversions]:
+    columns, keys = (*key_columns_of(cls), *changed), len(cls.key_columns)
+    equal = [f"{column.name} = ?{i}" for i, column in enumerate(columns, start=1)]
+    sql = f"UPDATE {cls.table} SET {', '.join(equal[keys:])} WHERE {' AND '.join(equal[:keys])}"
+    return sql, [(i, _WRITERS[c.kind]) for i, c in enumerate(columns) if c.kind in _WRITERS]
 
 
 @cache

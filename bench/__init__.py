@@ -1,0 +1,1 @@
+"""Benchmarks. Every figure is set beside a baseline from the same run."""

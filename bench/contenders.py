@@ -1,0 +1,96 @@
+"""What is measured. A contender hands each caller a function that does one durable cycle."""
+
+import re
+from decimal import Decimal
+from pathlib import Path
+
+
+class Baseline:
+    """What a careful engineer writes by hand: two prepared statements, a connection per caller."""
+
+    def __init__(self, url):
+        self._url = url
+        text = Path(__file__).with_name("baseline.sql").read_text("utf-8")
+        _, *parts = re.split(r"-- name: (\w+)\n", text)
+        self._sql = dict(zip(parts[::2], parts[1::2], strict=True))
+
+    def prepare(self):
+        with self._connect() as db:
+            db.execute(self._sql["schema"], prepare=False)
+
+    def cycles_recorded(self):
+        with self._connect() as db:
+            return db.execute("SELECT spent FROM budgets").fetchone()[0]
+
+    def caller(self, actor):
+        db, sql, one = self._connect(), self._sql, Decimal(1)
+
+        def cycle():
+            [id] = db.execute(sql["reserve"], {"amount": one, "actor": actor}).fetchone()
+            db.execute(sql["commit"], {"id": id, "actual": one, "actor": actor})
+
+        return cycle
+
+    async def async_caller(self, actor):
+        import psycopg
+
+        db = await psycopg.AsyncConnection.connect(self._url, autocommit=True, prepare_threshold=0)
+        sql, one = self._sql, Decimal(1)
+
+        async def cycle():
+            reserved = await db.execute(sql["reserve"], {"amount": one, "actor": actor})
+            [id] = await reserved.fetchone()
+            await db.execute(sql["commit"], {"id": id, "actual": one, "actor": actor})
+
+        return cycle
+
+    def _connect(self):
+        import psycopg
+
+        return psycopg.connect(self._url, autocommit=True, prepare_threshold=0)
+
+
+class Earmark:
+    """One client per process, with the public calls and the default settings."""
+
+    def __init__(self, url):
+        self._url = url
+        self._client = None
+
+    def prepare(self):
+        with self._connect() as em:
+            em.envelopes.set("hot", cap=10**12, period="month")
+
+    def cycles_recorded(self):
+        with self._connect() as em:
+            return em.report("hot", period="all").total.spent
+
+    def caller(self, actor):
+        self._client = self._client or self._connect()
+        em, envelope = self._client.acting_as(actor), self._envelope(actor)
+        return lambda: em.reserve(envelope, "1").commit("1")
+
+    async def async_caller(self, actor):
+        import earmark
+
+        self._client = self._client or await earmark.aconnect(self._url, actor="bench")
+        em = self._client.acting_as(actor)
+
+        async def cycle():
+            hold = await em.reserve("hot", "1")
+            await hold.commit("1")
+
+        return cycle
+
+    def _envelope(self, actor):
+        return "hot"
+
+    def _connect(self):
+        import earmark
+
+        return earmark.connect(self._url, actor="bench")
+
+
+class EarmarkDelegated(Earmark):
+    def _envelope(self, actor):
+        return self._client.delegate("hot", actor, 10**9).path
