@@ -4,7 +4,7 @@ from typing import Any
 
 from earmark._engine.habits import Habit, Habits
 from earmark._engine.jobs import Job
-from earmark._engine.operations import RULES
+from earmark._engine.operations import RULES, SLOW, SLOW_SECONDS
 from earmark._engine.receipts import Receipt, first_answer, keep_answer
 from earmark._engine.transaction import NeedsLock, Transaction, Workspace
 from earmark._rules.base import LEDGER_LOCK, Key, Locks, NextBatch, RunFirst, Scan
@@ -68,6 +68,8 @@ class Batch:
                 scans |= habit.scans
         loaded = connection.begin(locks or {}, keys, scans, self.deadline, patient=patient)
         self._ledger_id = loaded.header.id
+        if type(self._jobs[0][0].command) in SLOW:
+            connection.allow_until(self.deadline + SLOW_SECONDS)
         return Workspace(connection, loaded, keys, locks)
 
     def _decide(self, space: Workspace, job: Job[Any], habit: Habit | None) -> bool:

@@ -11,7 +11,7 @@ from earmark._engine.forks import watch_forks
 from earmark._engine.habits import Habits
 from earmark._engine.jobs import Job, finish
 from earmark._engine.lanes import Lane
-from earmark._engine.operations import FOLLOW_JOURNAL, RULES, SLOW
+from earmark._engine.operations import FOLLOW_JOURNAL, RULES, SLOW, SLOW_SECONDS
 from earmark._engine.pool import Pool
 from earmark._engine.transaction import Transaction, Workspace
 from earmark._rules.base import Caller, Query
@@ -32,7 +32,6 @@ T = TypeVar("T")
 
 MAX_WAITING = 20_000
 MAX_READERS = 4
-SLOW_SECONDS = 600
 _MAX_SIDE_LANES = 8
 _MAX_PAUSE_SECONDS = 0.25
 _LOCKED = "another process, perhaps a paused one, holds its lock"

@@ -43,5 +43,7 @@ RULES: dict[type, Callable[[Any, Tx], Any]] = {
 SLOW = frozenset({envelopes.SetEnvelopes, listings.PlanEnvelopes, report.GetReport, audit.RunAudit})
 """These may read a whole history. As commands they run alone, outside the queue."""
 
+SLOW_SECONDS = 600
+
 FOLLOW_JOURNAL = frozenset({journal.ReadJournal})
 """These are told how far the journal is complete."""

@@ -87,6 +87,9 @@ class Connection(Protocol):
         Unless `patient`, it may give up on a lock early, so that other work can go first.
         """
 
+    def allow_until(self, deadline: float) -> None:
+        """Give the transaction that has its locks more time."""
+
     def holds_every_lock(self) -> bool: ...
 
     def taken(self, locks: Mapping[str, bool], deadline: float) -> set[str]:

@@ -45,6 +45,7 @@ _START_WRITING = f"""SELECT {_PLANNING},
             ELSE pg_advisory_xact_lock_shared(id)::text END
         FROM unnest($3::bigint[], $4::boolean[]) AS wanted (id, exclusive)
     )"""
+_MORE_TIME = "SELECT set_config('statement_timeout', $1, true)"
 _TRY_LOCKS = """SELECT to_json(ARRAY(
     SELECT id FROM unnest($1::bigint[], $2::boolean[]) AS wanted (id, exclusive)
     WHERE NOT CASE WHEN exclusive THEN pg_try_advisory_xact_lock(id)
@@ -89,6 +90,10 @@ class PostgresConnection:
         # The read is a statement of its own, so that it sees what the last lock holder wrote.
         opening = [("BEGIN ISOLATION LEVEL READ COMMITTED", ()), (_START_WRITING, settings)]
         return self._read(opening, keys, scans)
+
+    def allow_until(self, deadline: float) -> None:
+        self._wire.run([(_MORE_TIME, [_millis(deadline - time.monotonic())])], self._deadline)
+        self._deadline = deadline
 
     def holds_every_lock(self) -> bool:
         return False

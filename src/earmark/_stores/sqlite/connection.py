@@ -89,6 +89,9 @@ class SqliteConnection:
             # A read costs no round trip here, so rows are loaded only when a rule asks.
             return Loaded(self._header(), self.load(keys), {})
 
+    def allow_until(self, deadline: float) -> None:
+        pass  # Only the wait for the turn has a deadline.
+
     def holds_every_lock(self) -> bool:
         return True
 

@@ -1,0 +1,56 @@
+"""Runs the examples of each page, in order, in an empty folder."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+STAND_INS = (Path(__file__).parent / "support" / "doc_stand_ins.py").read_text("utf-8")
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text("utf-8"), re.M | re.S)
+
+
+def pages_with(language):
+    return [pytest.param(page, id=page.name) for page in PAGES if blocks(page, language)]
+
+
+def run(command, folder):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = {**os.environ, "PATH": path, "EARMARK_URL": str(folder / "default.db")}
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("page", pages_with("python"))
+def test_python_examples(page, tmp_path):
+    code = "\n".join(blocks(page, "python"))
+    (tmp_path / "example.py").write_text(STAND_INS + code, "utf-8")
+    runner = ["-m", "pytest"] if "def test_" in code else []
+    output = run([sys.executable, *runner, "example.py"], tmp_path)
+    assert set(re.findall(r"print\(.*\)  # ([\d.]+)$", code, re.M)) <= set(output.split())
+
+
+@pytest.mark.parametrize("page", pages_with("sh"))
+def test_shell_examples(page, tmp_path):
+    for settings in blocks(page, "toml"):
+        if settings.startswith("# earmark.toml"):
+            (tmp_path / "earmark.toml").write_text(settings, "utf-8")
+    assert run(["bash", "-ec", "\n".join(blocks(page, "sh"))], tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings]
