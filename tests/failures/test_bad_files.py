@@ -77,12 +77,15 @@ def test_a_deleted_ledger_is_neither_used_nor_made_again(url):
 
 
 @on_sqlite
-def test_a_ledger_that_was_replaced_while_open(url):
+@pytest.mark.parametrize("noticed", [False, True], ids=["at once", "after a failed call"])
+def test_a_ledger_that_was_replaced_while_open(url, noticed):
     with earmark.connect(url, actor="agent") as em:
         em.envelopes.set("team", cap=10)
         destroy_ledger(url)
+        if noticed:  # That closes the old file, so the new one may get its inode number.
+            one_line(earmark.Unavailable, em.reserve, "team", 1)
         with earmark.connect(url, actor="lead") as lead:
-            lead.envelopes.set("team", cap=1)
+            lead.envelopes.set("team", cap=100)
 
             assert "was replaced" in one_line(earmark.Unavailable, em.reserve, "team", 5)
             assert lead.holds.list() == []
