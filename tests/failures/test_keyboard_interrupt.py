@@ -1,5 +1,6 @@
 """Ctrl-C in a blocking call leaks nothing, loses no spend, and leaves the client usable."""
 
+import itertools
 import signal
 import sys
 import threading
@@ -73,3 +74,40 @@ def test_the_commit_stands_and_the_reserve_does_not(url, lead, processes, interr
 
     status = lead.status("team")
     assert (status.spent, status.reserved) == (3 + 1 + 1, 0)
+
+
+def was_interrupted_at(point, call):
+    """Python looks for signals when a function starts and when a C call returns."""
+    points = itertools.count()
+
+    def strike(frame, event, argument):
+        if event in ("call", "c_return") and next(points) == point:
+            raise KeyboardInterrupt
+
+    sys.setprofile(strike)
+    try:
+        call()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.setprofile(None)
+    return next(points) > point  # A finalizer swallows it.
+
+
+def interrupt_everywhere(parent, url):
+    with earmark.connect(url, actor="agent") as em:
+        calls, interrupted = 0, True
+        while interrupted:
+            hold = em.reserve("team", 1)
+            interrupted = was_interrupted_at(calls, hold.commit)
+            hold.commit()
+            calls += 1
+        return calls
+
+
+def test_no_moment_of_a_call_leaves_the_client_stuck(url, lead, processes):
+    lead.envelopes.set("team")
+
+    calls = processes.start(interrupt_everywhere, url).result()
+
+    assert lead.status("team").spent == calls > 100

@@ -93,7 +93,7 @@ GUARDS = [
     ),
     Guard(
         "migration-lock",
-        "_stores/postgres/store.py",
+        "_stores/postgres/schema.py",
         "pg_advisory_xact_lock(",
         "pg_advisory_xact_lock_shared(",
         "races/test_first_start.py",
@@ -109,7 +109,7 @@ GUARDS = [
     ),
     Guard(
         "read-committed-to-migrate",
-        "_stores/postgres/store.py",
+        "_stores/postgres/schema.py",
         "BEGIN ISOLATION LEVEL READ COMMITTED",
         "BEGIN",
         "races/test_first_start.py",

@@ -7,7 +7,6 @@ import threading
 import time
 from collections import deque
 from contextlib import suppress
-from functools import partial
 from typing import Any, TypeVar
 
 from earmark._client.flows import Flow, Grant, Pause
@@ -92,6 +91,7 @@ class Link:
     def abandon(self, flow: Flow[Any], job: Job[Any]) -> None:
         """The caller was cancelled. Spend is still recorded, and a grant is given back."""
         job.withdrawn = isinstance(job.command, Reserve | Delegate)
+        self.engine.recover(job)
         with self._tidying:
             self._abandoned.append((flow, job))
             if self._tidier is None:
@@ -134,11 +134,10 @@ class Link:
 
     def _wound_up(self, flow: Flow[Any], job: Job[Any]) -> Flow[None]:
         step: Any = job
-        patience = 3 * self.engine.timeout  # Ctrl-C may have struck before it reached a queue.
         try:
             while not isinstance(step, Pause):
                 try:
-                    outcome = yield (partial(job.wait, patience) if step is job else step)
+                    outcome = yield (job.wait if step is job else step)
                 except Exception as error:
                     step = flow.throw(error)
                 else:

@@ -67,6 +67,7 @@ class Batch:
                 keys |= habit.keys
                 scans |= habit.scans
         loaded = connection.begin(locks or {}, keys, scans, self.deadline, patient=patient)
+        loaded.header.check_same(self._ledger_id)
         self._ledger_id = loaded.header.id
         if type(self._jobs[0][0].command) in SLOW:
             connection.allow_until(self.deadline + SLOW_SECONDS)

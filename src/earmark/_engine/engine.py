@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from functools import partial
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from earmark._engine.batch import Batch
@@ -69,18 +70,24 @@ class Engine:
             self._slow.add(job)
         elif self._side_lanes and self._joins_side_lane(job):
             pass
-        elif may_block:
-            self._main.run_or_add(job)
         else:
-            self._main.add(job)
+            self._main.add(job, may_block=may_block)
+
+    def recover(self, job: Job[Any]) -> None:
+        """Ctrl-C struck its caller, perhaps in its own batch. A worker finds out how that ended."""
+        if not job.queued and not job.finished:
+            job.resent = True
+            self.submit(job, may_block=False)
 
     def query(self, query: Query[T], caller: Caller) -> T:
         def answer(connection: Connection) -> T | EarmarkError:
             asked: Any = query
             if type(query) in FOLLOW_JOURNAL:
                 asked = asked.up_to(connection.journal_end(deadline))
-            header = connection.begin_snapshot(deadline + SLOW_SECONDS * (type(query) in SLOW))
+            header = connection.begin_snapshot(deadline)
             self._heard(header)
+            if type(query) in SLOW:
+                connection.allow_until(deadline + SLOW_SECONDS)
             tx = Transaction(Workspace(connection, Loaded(header, [], {})), caller)
             outcome: T | EarmarkError
             try:
@@ -123,29 +130,36 @@ class Engine:
             self._slow = Lane(self._run_singly, patient=True)
             self._side_lanes: dict[str, Lane] = {}
             self._routing = threading.Lock()
-            self._readers = threading.Semaphore(MAX_READERS)
+            # Unlike a Semaphore, this has no lock that Ctrl-C could leave taken.
+            self._readers: SimpleQueue[None] = SimpleQueue()
+            for _ in range(MAX_READERS):
+                self._readers.put(None)
 
     def _heard(self, header: Header) -> None:
+        header.check_same(self.ledger_id)
         self.ledger_id, self._clock_offset = header.id, header.now - time.time_ns() // 1000
 
     def _read(self, work: Callable[[Connection], T], deadline: float, retry_for: float) -> T:
         if self._closed:
             raise Unavailable(self._closed_message())
-        if not self._readers.acquire(timeout=self.timeout):
-            raise self._no_answer("it is overloaded")
-        started, pause = time.monotonic(), 0.0
+        try:
+            self._readers.get(timeout=self.timeout)
+        except Empty:
+            raise self._no_answer("it is overloaded") from None
+        give_up_at, pause = None, 0.0
         try:
             while True:
                 try:
                     return self._pool.use(work, deadline)
                 except (Interrupted, Blocked) as error:
-                    if time.monotonic() + pause >= min(deadline, started + retry_for):
+                    give_up_at = give_up_at or min(deadline, time.monotonic() + retry_for)
+                    if time.monotonic() + pause >= give_up_at:
                         raise self._no_answer(str(error) or _LOCKED) from None
                 except Unusable as error:
                     raise self._unusable(error) from None
                 pause = _wait(pause)
         finally:
-            self._readers.release()
+            self._readers.put(None)
 
     def _run(self, jobs: list[Job[Any]], lane: Lane) -> None:
         pause = 0.0
@@ -161,12 +175,6 @@ class Engine:
                 pause = _wait(pause)
             except Exception as error:
                 return self._fail_or_split(jobs, lane, error)
-            except BaseException:
-                # Ctrl-C in a caller that ran its own batch. The worker finds out how it ended.
-                _mark(jobs, "it was interrupted", resent=True)
-                for job in jobs:
-                    lane.add(job)
-                raise
             else:
                 self._heard(header)
                 finish(job for job in jobs if job not in batch.put_off)
@@ -183,6 +191,8 @@ class Engine:
     def _still_wanted(self, jobs: list[Job[Any]]) -> list[Job[Any]]:
         now, wanted = time.monotonic(), []
         for job in jobs:
+            if job.finished:
+                continue
             if job.deadline <= now or (job.withdrawn and not job.resent):
                 self._fail([job], self._no_answer(job.trouble))
             else:

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from earmark._rules.base import Caller, Command, Locks
-from earmark.errors import Unavailable
 
 T = TypeVar("T")
 
@@ -34,7 +33,9 @@ class Job(Generic[T]):
         "command",
         "deadline",
         "error",
+        "finished",
         "found_locks",
+        "queued",
         "request_id",
         "resent",
         "trouble",
@@ -59,6 +60,7 @@ class Job(Generic[T]):
         """An earlier try may have been committed."""
         self.withdrawn = False
         """Nobody wants it any more; skip it unless it may have been committed."""
+        self.queued = self.finished = False
         self.deadline = 0.0
         self.found_locks: Locks = ()
         self.trouble = "it is overloaded"
@@ -67,10 +69,10 @@ class Job(Generic[T]):
         self._unfinished = threading.Lock()
         self._unfinished.acquire()
 
-    def wait(self, seconds: float = -1) -> T:
-        if not self._unfinished.acquire(True, seconds):
-            raise Unavailable("The call was interrupted before the store answered.")
-        self._unfinished.release()
+    def wait(self) -> T:
+        if not self.finished:
+            with self._unfinished:
+                pass
         return self.outcome()
 
     def outcome(self) -> T:
@@ -83,7 +85,9 @@ def finish(jobs: Iterable[Job[Any]]) -> None:
     """Tell the callers, with one wake-up for all who share an event loop."""
     by_waker = defaultdict(list)
     for job in jobs:
-        job._unfinished.release()
+        if not job.finished:  # After Ctrl-C, a job may have been queued twice.
+            job.finished = True
+            job._unfinished.release()
         if job.waker is not None:
             by_waker[job.waker].append(job)
     for wake, waiting in by_waker.items():

@@ -47,6 +47,11 @@ class Header(Struct, frozen=True, array_like=True):
             )
         return self
 
+    def check_same(self, known_id: str) -> None:
+        """Keys and holds of the old ledger mean nothing in a new one."""
+        if known_id not in ("", self.id):
+            raise Unusable("The ledger was replaced by another while open. Connect again.")
+
 
 def check_format(found: int, address: str) -> None:
     if found > FORMAT:
@@ -88,7 +93,7 @@ class Connection(Protocol):
         """
 
     def allow_until(self, deadline: float) -> None:
-        """Give the transaction that has its locks more time."""
+        """Give a transaction that has begun more time."""
 
     def holds_every_lock(self) -> bool: ...
 

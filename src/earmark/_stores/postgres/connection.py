@@ -99,8 +99,7 @@ class PostgresConnection:
         return False
 
     def taken(self, locks: Mapping[str, bool], deadline: float) -> set[str]:
-        self._deadline = deadline + _GRACE_SECONDS
-        ids = self._value(_TRY_LOCKS, _lock_arrays(locks))
+        ids = self._wire.value(_TRY_LOCKS, _lock_arrays(locks), deadline + _GRACE_SECONDS)
         return {name for name in locks if lock_id(name) in ids}
 
     def begin_snapshot(self, deadline: float) -> Header:
@@ -114,13 +113,12 @@ class PostgresConnection:
     def journal_end(self, deadline: float) -> int:
         # Cursors are handed out before the commit. Whoever has an earlier one than the last
         # that we can see is writing to the journal now, so wait for just those writers.
-        self._deadline = deadline
-        end, writers = self._value(_JOURNAL_WRITERS, ())
+        end, writers = self._wire.value(_JOURNAL_WRITERS, (), deadline)
         while writers:
             if time.monotonic() > deadline:
                 raise Interrupted("a transaction that writes to the journal is stuck")
             time.sleep(0.002)
-            writers = set(writers).intersection(self._value(_JOURNAL_WRITERS, ())[1])
+            writers = set(writers).intersection(self._wire.value(_JOURNAL_WRITERS, (), deadline)[1])
         return int(end)
 
     def load(self, keys: Collection[Key]) -> list[Row]:
@@ -176,10 +174,6 @@ class PostgresConnection:
         reads = _Reads(keys, scans)
         [result] = self._wire.run([reads.statement(with_header=False)], self._deadline)
         return reads.decode(result, first_column=0)
-
-    def _value(self, sql: str, parameters: Any) -> Any:
-        [result] = self._wire.run([(sql, parameters)], self._deadline)
-        return msgspec.json.decode(result.get_value(0, 0) or b"null")
 
 
 class _Reads:

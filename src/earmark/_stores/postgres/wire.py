@@ -11,6 +11,7 @@ from functools import lru_cache
 from hashlib import blake2b
 from typing import Any, TypeAlias
 
+import msgspec
 import psycopg
 from psycopg import pq
 from psycopg.pq.abc import PGresult
@@ -75,6 +76,15 @@ class Wire:
         if statements[-1][0] == "COMMIT" and results[-1].command_status != b"COMMIT":
             raise Interrupted("it rolled the transaction back")
         return [result for result in results if result.nfields]
+
+    def value(self, sql: str, parameters: Sequence[bytes | None], deadline: float) -> Any:
+        """The result of a statement that selects one JSON value."""
+        [result] = self.run([(sql, parameters)], deadline)
+        return msgspec.json.decode(result.get_value(0, 0) or b"null")
+
+    @property
+    def server_version(self) -> int:
+        return self._pg.server_version
 
     @property
     def in_transaction(self) -> bool:

@@ -20,6 +20,10 @@ from earmark.errors import Unavailable
 T = TypeVar("T")
 
 
+def not_a_ledger(path: Path) -> Unusable:
+    return Unusable(f"{path} is not an earmark ledger. Check the path, or name a new file.")
+
+
 class Translated:
     """Turns SQLite's and the system's errors into the store's."""
 
@@ -47,9 +51,7 @@ class Translated:
             case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY | sqlite3.SQLITE_PERM:
                 raise self._cannot_open(error) from error
             case sqlite3.SQLITE_NOTADB:
-                raise Unusable(
-                    f"{self._path} is not an earmark ledger. Check the path, or name a new file."
-                ) from error
+                raise not_a_ledger(self._path) from error
             case sqlite3.SQLITE_CORRUPT:
                 raise Unusable(f"{self._path} is damaged ({error}). Restore a backup.") from error
 

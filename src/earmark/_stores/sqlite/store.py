@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from earmark._stores.base import FORMAT, Unusable, check_format
-from earmark._stores.sqlite.connection import SqliteConnection, Translated
+from earmark._stores.sqlite.connection import SqliteConnection, Translated, not_a_ledger
 from earmark._stores.sqlite.turnstile import Turnstile
 from earmark._stores.statements import migrations
 
@@ -36,9 +36,8 @@ class SqliteStore:
         )
         try:
             db.execute("PRAGMA synchronous = FULL")
-            db.execute(
-                "PRAGMA fullfsync = ON"
-            )  # On macOS a plain fsync stops at the drive's cache.
+            # On macOS a plain fsync stops at the drive's cache.
+            db.execute("PRAGMA fullfsync = ON")
         except sqlite3.Error:
             db.close()
             raise
@@ -49,6 +48,9 @@ class SqliteStore:
             raise Unusable(
                 f"The folder {self._path.parent} does not exist. Create it, or check the path."
             )
+        # SQLite takes a file of one byte for an empty one, and would overwrite it.
+        if self._path.is_file() and self._path.stat().st_size == 1:
+            raise not_a_ledger(self._path)
         with closing(self._open("rwc")) as db:
             if self._format(db) == FORMAT:
                 return

@@ -17,12 +17,13 @@ class Turnstile:
     def __init__(self, ledger: Path) -> None:
         self._gate = Path(f"{ledger}-gate").open("ab")  # noqa: SIM115
         self._turn = Path(f"{ledger}-turn").open("ab")  # noqa: SIM115
-        self._state = threading.Condition()
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
         self._waiting = self._wanted = self._closed = False
         self._failure: Exception | None = None
 
     def enter(self, deadline: float) -> None:
-        with self._state:
+        with self._lock:
             if not self._waiting:
                 try:
                     self._pass(portalocker.LOCK_EX | portalocker.LOCK_NB)
@@ -33,7 +34,9 @@ class Turnstile:
                     threading.Thread(target=self._wait, name="earmark-turn", daemon=True).start()
             self._wanted, self._failure = True, None
             try:
-                if not self._state.wait_for(lambda: not self._waiting, deadline - time.monotonic()):
+                if not self._changed.wait_for(
+                    lambda: not self._waiting, deadline - time.monotonic()
+                ):
                     raise Blocked
             finally:
                 self._wanted = False
@@ -44,7 +47,7 @@ class Turnstile:
         portalocker.unlock(self._turn)
 
     def close(self) -> None:
-        with self._state:
+        with self._lock:
             self._closed = True
             if not self._waiting:
                 self.leave()
@@ -63,10 +66,10 @@ class Turnstile:
             self._pass(portalocker.LOCK_EX)
         except (OSError, portalocker.LockException) as error:
             self._failure = error
-        with self._state:
+        with self._lock:
             self._waiting = False
             if self._closed:
                 self.close()
             elif not self._wanted:
                 self.leave()
-            self._state.notify()
+            self._changed.notify()
