@@ -1,0 +1,72 @@
+"""What every story plays on: a scratch ledger, pretend providers and agent processes."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
+
+from earmark._cli.demo.agents import Agent
+from earmark._cli.demo.provider import Provider
+from earmark._client.clients import Client, connect
+from earmark.errors import Invalid
+
+
+class Stage:
+    def __init__(self, url: str, folder: Path, em: Client) -> None:
+        self.em = em
+        """The operator's client, for setting a story up and reading its outcome."""
+        self._url, self._folder = url, folder
+        self._cast: dict[str, Agent] = {}
+
+    def agents(self, *names: str) -> list[Agent]:
+        """An agent keeps its process from story to story, since starting one is slow."""
+        for name in names:
+            if name not in self._cast:
+                self._cast[name] = Agent(name, self._url)
+        return [self._cast[name] for name in names]
+
+    def new_provider(self) -> Provider:
+        return Provider(Path(mkdtemp(prefix="provider-", dir=self._folder)))
+
+    def pids(self) -> dict[str, int | None]:
+        return {name: agent.pid for name, agent in self._cast.items()}
+
+    def close(self) -> None:
+        for agent in self._cast.values():
+            agent.dismiss()
+        for agent in self._cast.values():
+            agent.wait_until_gone()
+
+
+@contextmanager
+def open_stage(url: str | None) -> Iterator[Stage]:
+    with ExitStack() as cleanup:
+        folder = Path(cleanup.enter_context(TemporaryDirectory(prefix="earmark-demo-")))
+        cleanup.enter_context(_private_spool(folder / "spool"))
+        if url is None:
+            url = str(folder / "ledger.db")
+        em = cleanup.enter_context(connect(url, actor="operator"))
+        if em.journal(limit=1):
+            raise Invalid(
+                "This ledger is in use, and the demo would book made-up spend in it. "
+                "Give an empty one, or leave --url out for a temporary file.",
+                field="url",
+            )
+        stage = Stage(url, folder, em)
+        cleanup.callback(stage.close)
+        yield stage
+
+
+@contextmanager
+def _private_spool(folder: Path) -> Iterator[None]:
+    """Connecting delivers what the spool holds, and the user's must be left alone."""
+    before = os.environ.get("EARMARK_SPOOL")
+    os.environ["EARMARK_SPOOL"] = str(folder)  # The agents inherit it.
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ["EARMARK_SPOOL"]
+        else:
+            os.environ["EARMARK_SPOOL"] = before

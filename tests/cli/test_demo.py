@@ -1,0 +1,124 @@
+import io
+import json
+import multiprocessing
+import os
+import tempfile
+
+import pytest
+from rich.console import Console
+
+import earmark
+from earmark._cli.demo import run_demo
+from earmark._cli.demo.stage import open_stage
+
+
+def demo(*, as_json=False, url=None):
+    screen = io.StringIO()
+    run_demo(Console(file=screen, width=80), as_json=as_json, url=url)
+    return screen.getvalue()
+
+
+def test_the_figures_are_those_of_the_ledger(url):
+    figures = json.loads(demo(as_json=True, url=url))
+
+    assert figures["check_then_spend"] == {
+        "cap": "20000",
+        "spent_before": "17000",
+        "room_seen": {"agent-a": "3000", "agent-b": "3000"},
+        "launched": {"agent-a": "1800", "agent-b": "2200"},
+        "spent": "21000",
+        "over": "1000",
+    }
+    assert "agent-a holds 1,800.00" in figures["reserve_then_spend"].pop("refusal")
+    assert figures["reserve_then_spend"] == {
+        "cap": "20000",
+        "spent_before": "17000",
+        "held": "1800",
+        "refused": "2200",
+        "available_when_refused": "1200",
+        "committed": "1650",
+        "left": "1350",
+        "replanned": "1350",
+        "spent": "20000",
+        "billed": "20000",
+    }
+    first, second = figures["retry"].pop("tries")
+    assert first["hold_id"] == second["hold_id"]
+    assert (first["state"], second["state"], second["attempt"]) == ("in_doubt", "committed", 2)
+    assert figures["retry"] == {
+        "reserved_in_doubt": "400",
+        "charges": 1,
+        "billed": "400",
+        "spent": "400",
+    }
+    shares = figures["delegation"]
+    assert [work["spent"] for work in shares["workers"].values()] == ["280", "280", "250"]
+    assert (shares["set_aside"], shares["spent"], shares["returned"]) == ("900", "810", "90")
+
+    with earmark.connect(url, actor="test") as em:
+        events = em.journal()
+        spent = [em.status(path).spent for path in ("proj-17", "datasets", "research")]
+    assert spent == [20000, 400, 810]
+    assert figures["audit"] == {"ok": True, "problems": [], "events": len(events)}
+    acted = {(event.actor, event.pid) for event in events if event.pid != os.getpid()}
+    assert acted == set(figures["processes"].items())
+    assert len({pid for _, pid in acted}) == 6
+
+
+def test_it_tells_the_stories_in_80_columns_and_leaves_nothing_behind(tmp_path, monkeypatch):
+    monkeypatch.setenv("EARMARK_URL", str(tmp_path / "mine.db"))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    environment = dict(os.environ)
+
+    screen = demo()
+
+    assert max(map(len, screen.splitlines())) <= 80
+    rest = " ".join(screen.split())
+    for words in (
+        "agent-a pid",
+        "21,000 spent: 1,000 over the cap",
+        "holds 1,800",
+        "is refused 2,200",
+        "No room in proj-17",
+        "commits its bill of 1,650",
+        "the 1,350 that is left",
+        "2 tries, 1 charge of 400",
+        "gets 90 back",
+        "0 problems",
+    ):
+        _, found, rest = rest.partition(words)
+        assert found, f"{words!r} is missing or out of order in:\n{screen}"
+    assert list(tmp_path.iterdir()) == []  # The user's home, ledger and spool would be here too.
+    assert dict(os.environ) == environment
+    assert multiprocessing.active_children() == []
+
+
+def test_a_ledger_in_use_is_refused_and_its_kept_spend_is_left_alone(ledger):
+    with earmark.connect(ledger.url, actor="test") as em:
+        em.envelopes.set("mine", cap=5)
+        with ledger.outage():
+            em.book("mine", 1)
+            em.close()
+    with pytest.raises(earmark.Invalid, match="in use"):
+        demo(url=ledger.url)
+    with open_stage(None), earmark.connect(ledger.url, actor="test") as em:  # With no spool.
+        assert len(em.journal()) == 1
+
+
+def reserve_in_an_unknown_envelope(em):
+    yield em.reserve("unknown", 1)
+
+
+def die(em):
+    yield os._exit(1)
+
+
+@pytest.mark.parametrize(
+    ("part", "error"),
+    [(reserve_in_an_unknown_envelope, earmark.NotFound), (die, ChildProcessError)],
+)
+def test_an_agent_that_fails_ends_the_story_at_once(part, error):
+    with pytest.raises(error), open_stage(None) as stage:
+        agent, _ = stage.agents("agent-a", "bystander")
+        agent.take(part).step()
+    assert multiprocessing.active_children() == []
