@@ -139,6 +139,7 @@ def release(command: Release, tx: Tx) -> HoldInfo:
 
 def doubt(command: Doubt, tx: Tx) -> HoldInfo:
     hold, place = find_hold(tx, command.id)
+    hold = lapse(tx, hold, place)  # Its alert must not depend on whether a sweep came first.
     if hold.state in ("held", "expired"):
         if hold.state == "expired":
             # The money may be gone, so it takes its room again whether or not that fits.
