@@ -1,0 +1,41 @@
+"""Freezes."""
+
+from earmark import Frozen
+from tests.model.outcomes import Facts
+
+
+class Freezes:
+    def __init__(self, world):
+        self.world = world
+        self.in_force = []
+        """Of (prefix, actor). None stands for all."""
+
+    def cover(self, name, actor):
+        return any(
+            who in (None, actor) and (prefix is None or f"{name}/".startswith(f"{prefix}/"))
+            for prefix, who in self.in_force
+        )
+
+    def check(self, name, actor, what):
+        if self.cover(name, actor):
+            self.world.reach(f"frozen {what}")
+            raise Frozen
+
+
+class FreezeCalls:
+    def freeze(self, name=None, *, actor=None):
+        target, in_force = _target(name, actor), self.world.freezes.in_force
+        if target not in in_force:
+            in_force.append(target)
+        return Facts(prefix=name or "*", actor=actor)
+
+    def thaw(self, name=None, *, actor=None):
+        target, in_force = _target(name, actor), self.world.freezes.in_force
+        if found := target in in_force:
+            in_force.remove(target)
+            self.world.reach("thaw")
+        return found
+
+
+def _target(name, actor):
+    return None if name == "*" else name, actor

@@ -1,0 +1,58 @@
+"""Random histories, on a real ledger and on the model.
+
+`EARMARK_TESTS_HISTORIES` sets how many run on each store, and `EARMARK_TESTS_SEED` the first seed.
+"""
+
+import ast
+import os
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+import earmark
+from tests.model.history import compare, reached_by
+from tests.model.outcomes import Mismatch
+from tests.model.world import PRIMITIVES
+
+DEFAULT_HISTORIES = {"sqlite": 45, "postgres": 20}
+
+
+def seeds(store):
+    first = int(os.environ.get("EARMARK_TESTS_SEED") or 0)
+    count = int(os.environ.get("EARMARK_TESTS_HISTORIES") or DEFAULT_HISTORIES[store])
+    return range(first, first + count)
+
+
+@pytest.mark.parametrize(
+    ("url", "seed"),
+    [(store, seed) for store in DEFAULT_HISTORIES for seed in seeds(store)],
+    indirect=["url"],
+)
+def test_the_ledger_agrees_with_the_model(ledger, seed):
+    compare(seed, ledger)
+
+
+def test_the_default_histories_reach_every_outcome_on_each_store():
+    reached = sum(map(reached_by, range(min(DEFAULT_HISTORIES.values()))), Counter())
+    wanted = {outcome for primitive in PRIMITIVES for outcome in primitive.MUST_REACH}
+    assert wanted - set(reached) == set()
+
+
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+def test_a_difference_is_reported_with_its_seed_and_history(ledger):
+    ledger.connect().freeze("*")  # The model doesn't know.
+    with pytest.raises(Mismatch) as failure:
+        compare(7, ledger)
+    history, advice = failure.value.__notes__
+    assert history.startswith("The history of seed 7:\nclock.set(")
+    assert "EARMARK_TESTS_SEED=7" in advice
+
+
+def test_the_model_imports_only_public_names():
+    for file in Path(__file__).parent.rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+            if isinstance(node, ast.Import):
+                assert not any(alias.name.startswith("earmark.") for alias in node.names), file
+            elif isinstance(node, ast.ImportFrom) and node.module.startswith("earmark"):
+                assert {alias.name for alias in node.names} <= set(earmark.__all__), file
