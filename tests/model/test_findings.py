@@ -50,3 +50,12 @@ def test_the_first_attempt_can_release_after_two_rejected_replays(em):
             raise earmark.NotDone
     first.release()
     assert figures(em, "p") == (0, 0, 10)
+
+
+@pytest.mark.xfail(strict=True, reason="the end of the block sends the refused release again")
+def test_a_refused_release_that_was_handled_is_not_raised_again(em):
+    with em.reserve("p", 4, key="k") as hold:
+        em.reserve("p", 4, key="k").commit(3)
+        with pytest.raises(earmark.AlreadySettled):
+            hold.release()
+    assert figures(em, "p") == (3, 0, 7)

@@ -32,3 +32,8 @@ def undo_follows_an_undo(handle):
     """The ledger hands a hold to the attempt numbered one less, even if that one was undone."""
     owners = handle.hold.owners
     return len(owners) > 1 and owners[-1] == handle.attempt != owners[-2] + 1
+
+
+def exit_follows_a_refused_release(handle):
+    """The client sends the release again at a clean exit, and raises the refusal a second time."""
+    return handle.release_refused

@@ -207,8 +207,11 @@ def _is_known_to_fail(world, handle, actual):
 
 def _leave(dice, handle, errors):
     error = dice.choice(errors)
-    if not (error == "NotDone" and known_faults.undo_follows_an_undo(handle)):
-        yield f"leave({handle.name}, {error})"
+    if error == "NotDone" and known_faults.undo_follows_an_undo(handle):
+        return
+    if error == "None" and known_faults.exit_follows_a_refused_release(handle):
+        return
+    yield f"leave({handle.name}, {error})"
 
 
 def leave_block(dice, world):
