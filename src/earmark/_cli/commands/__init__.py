@@ -1,0 +1,1 @@
+"""A module for each group of commands. A docstring here is the help that users read."""

@@ -1,0 +1,171 @@
+"""`earmark log`"""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from decimal import Decimal
+from typing import Annotated, TypeVar
+
+import msgspec
+from cyclopts import Parameter
+from msgspec.structs import asdict, replace
+
+from earmark._cli.connecting import now, open_ledger
+from earmark._cli.failures import warn
+from earmark._cli.options import DEFAULTS, Common, Moment, Name
+from earmark._cli.output import print_json
+from earmark._cli.sentences import sentence
+from earmark._cli.terminal import Line, say, text
+from earmark._client.arguments import maybe_count
+from earmark._client.clients import Client
+from earmark._queries.journal import JournalPage
+from earmark._results import Envelope, Event
+from earmark._values.names import root_of
+from earmark._values.times import parse_duration, to_datetime, to_micros
+from earmark.errors import Unavailable
+
+T = TypeVar("T")
+
+USUAL_COUNT = 50
+PAGE_SIZE = 1000
+_POLL_SECONDS = 0.25
+
+
+def log(
+    subject: str | None = None,
+    /,
+    *,
+    agent: Name = None,
+    kind: Name = None,
+    since: Moment = None,
+    after: Annotated[int | None, Parameter(metavar="CURSOR")] = None,
+    limit: Annotated[int | None, Parameter(alias="-n", metavar="N")] = None,
+    all: bool = False,
+    follow: Annotated[bool, Parameter(alias="-f")] = False,
+    common: Common = DEFAULTS,
+) -> None:
+    """Show who did what: the last 50 events of the journal.
+
+    Times are in UTC.
+
+    Args:
+        subject: A path, which covers all below it, or a hold's id.
+        agent: Only this actor's events. (--actor says who you are.)
+        kind: One kind, such as hold.committed, or a family, such as alert.
+        since: All since a time, or for a duration such as 2h.
+        after: All after this cursor, which --json shows.
+        limit: Only the last N; with --after, the first N.
+        all: All from the start.
+        follow: Go on as events come, through outages. With --json, one object a line.
+    """
+    limit = maybe_count(limit, "limit")
+    if limit is None and not all and since is None and after is None:
+        limit = USUAL_COUNT
+    with open_ledger(common, even_if_down=follow) as em:
+        reader = _Reader(em, subject, agent, kind, _start(em, since), follow)
+        pages = reader.pages(after, limit)
+        if common.json and not follow:
+            print_json([_with_amounts(event) for events in pages for event in events])
+            return
+        silent = True
+        for events in pages:
+            silent = False
+            if common.json:
+                for event in events:
+                    print_json(_with_amounts(event), one_line=True)
+                sys.stdout.flush()
+            else:
+                say([_line(event, reader.unit_of(event)) for event in events], hanging=4)
+        if silent:
+            say(["No such events."])
+
+
+@dataclass
+class _Reader:
+    em: Client
+    subject: str | None
+    actor: str | None
+    kind: str | None
+    since: datetime | str | None
+    follow: bool
+    _units: dict[str, str] = field(default_factory=dict)
+
+    def pages(self, after: int | None, limit: int | None) -> Iterator[list[Event]]:
+        """No page is empty. Without `follow` they end where the journal ended at the start."""
+        newest = after is None and limit is not None
+        size, cursor, stop = limit or PAGE_SIZE, after or 0, None
+        while True:
+            page = self._page(cursor, size, newest)
+            if page.events:
+                yield page.events
+            has_more = not newest and len(page.events) == size
+            # The page's end is past what the filters left out, which needn't be read again.
+            cursor = page.events[-1].cursor if has_more else max(cursor, page.end)
+            stop = page.end if stop is None else stop
+            if not self.follow and (limit is not None or cursor >= stop):
+                return
+            if not has_more:
+                time.sleep(_POLL_SECONDS)
+            size, newest = PAGE_SIZE, False
+
+    def unit_of(self, event: Event) -> str:
+        root = root_of(event.subject)
+        if event.kind == "envelope.set" and "unit" in event.data:
+            self._units[root] = event.data["unit"]
+        elif root not in self._units:
+            envelopes = self._answer(self.em.envelopes.list)
+            self._units |= {root: ""} | {each.path: each.unit for each in envelopes}
+        return self._units[root]
+
+    def _page(self, after: int, size: int, newest: bool) -> JournalPage:
+        filters = (self.subject, self.actor, self.since, after, size, self.kind, newest)
+        return self._answer(lambda: self.em._link.run(self.em._journal_page(*filters)))
+
+    def _answer(self, read: Callable[[], T]) -> T:
+        was_down = False
+        while True:
+            try:
+                answer = read()
+            except Unavailable as outage:
+                if not self.follow:
+                    raise
+                if not was_down:
+                    warn(f"Still following; no event will be skipped. {outage}")
+                was_down = True
+                time.sleep(_POLL_SECONDS)
+            else:
+                if was_down:
+                    warn("The store answers again.")
+                return answer
+
+
+def _start(em: Client, since: str | None) -> datetime | str | None:
+    """Fixes a duration as a time. A window that moved on could pass unread events."""
+    if since is None or "-" in since:
+        return since
+    return to_datetime(to_micros(now(em)) - parse_duration(since, "since", allow_zero=True))
+
+
+def _line(event: Event, unit: str) -> Line:
+    words = sentence(event, unit)
+    is_alert = event.kind.startswith("alert.")
+    return text(
+        (f"{event.at:%Y-%m-%d %H:%M:%S} ", "dim"),
+        ("ALERT ", "bold red") if is_alert else "",
+        (event.actor, "bold"),
+        f" {words}",
+    )
+
+
+def _with_amounts(event: Event) -> Event:
+    """The journal may spell these with an exponent. As decimals they are printed plainly."""
+    with suppress(msgspec.ValidationError):  # Another release's shape is passed on as it is.
+        if event.kind == "envelope.set":
+            return replace(event, data=event.data | asdict(msgspec.convert(event.data, Envelope)))
+        if event.kind == "alert.threshold":
+            share = msgspec.convert(event.data.get("share"), Decimal)
+            return replace(event, data=event.data | {"share": share})
+    return event

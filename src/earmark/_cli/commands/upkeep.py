@@ -1,0 +1,42 @@
+"""`earmark audit` and `earmark sweep`"""
+
+from earmark._cli.connecting import address, open_ledger
+from earmark._cli.failures import CHECK_FOUND_SOMETHING
+from earmark._cli.options import DEFAULTS, Common
+from earmark._cli.output import show
+from earmark._cli.wording import counted
+from earmark._queries.audit import MAX_PROBLEMS
+
+
+def audit(*, common: Common = DEFAULTS) -> int | None:
+    """Check the ledger against its journal.
+
+    It works on a snapshot while agents go on. The exit status is 1 if the two differ.
+    """
+    with open_ledger(common) as em:
+        outcome = em.audit()
+    if outcome.ok:
+        events = counted(outcome.events, "event")
+        show(common, outcome, f"The ledger at {address(em)} matches its journal of {events}.")
+        return None
+    found = counted(len(outcome.problems), "problem")
+    if len(outcome.problems) == MAX_PROBLEMS:
+        found = f"the first {found}"
+    verdict = f"The ledger at {address(em)} differs from its journal ({found}):"
+    show(common, outcome, [(verdict, "bold red"), *(f"  {each}" for each in outcome.problems)])
+    return CHECK_FOUND_SOMETHING
+
+
+def sweep(*, common: Common = DEFAULTS) -> None:
+    """End what is overdue, and deliver spend kept on disk.
+
+    This raises expiry alerts now instead of at the next reserve. No guarantee depends on it.
+    """
+    with open_ledger(common) as em:
+        ended = em.sweep()
+    what = "hold or delegation" if ended == 1 else "holds or delegations"
+    show(
+        common,
+        {"ended": ended},
+        f"Ended {ended:,} overdue {what}." if ended else "Nothing was overdue.",
+    )

@@ -1,0 +1,80 @@
+"""What the user sees when something goes wrong: one line, and never a password."""
+
+import logging
+import os
+import re
+import sys
+from itertools import pairwise
+
+from earmark.errors import (
+    Duplicate,
+    EarmarkError,
+    Invalid,
+    NotFound,
+    Refused,
+    Unavailable,
+)
+
+CHECK_FOUND_SOMETHING = 1
+_UNEXPECTED = 70
+_STATUSES = {Invalid: 2, NotFound: 2, Refused: 3, Unavailable: 4, Duplicate: 5}
+
+_PASSWORD = re.compile(r"(://[^/:@\s]*:)\S*(?=@)|(password=)[^\s&'\"]+")
+_DATABASE_URL = re.compile(r"(?!--url=)(-[\w-]+=)?postgres\w*(\+\w+)?://", re.IGNORECASE)
+
+
+def report(error: Exception, *, as_json: bool) -> int:
+    """Returns the exit status."""
+    from earmark._cli.output import print_json
+
+    expected = isinstance(error, EarmarkError)
+    if not expected and os.environ.get("EARMARK_DEBUG"):
+        raise error
+    message = _masked(str(error) if expected else _surprise(error))
+    _tell("earmark:", "bold red", message)
+    if as_json and not isinstance(error, OSError):  # That one may come from stdout itself.
+        facts = _facts(error) if expected else {}
+        print_json({"error": type(error).__name__, "message": message, **facts})
+    return next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), _UNEXPECTED)
+
+
+def warn(message: str) -> None:
+    _tell("warning:", "bold yellow", _masked(message))
+
+
+class WarningLines(logging.Handler):
+    """Shows the library's warnings like our own."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        warn(record.getMessage())
+
+
+def refuse_stray_url(tokens: list[str]) -> None:
+    """Taken for a name or a note, its password would be echoed or journaled."""
+    for before, token in pairwise(["", *tokens]):
+        if before != "--url" and _DATABASE_URL.match(token):
+            raise Invalid("A ledger's URL goes after --url, or in EARMARK_URL.", field="url")
+
+
+def _facts(error: Exception) -> dict[str, object]:
+    """With those that stand at their class's default."""
+    names = (name for name in dir(error) if not name.startswith("_"))
+    return {name: getattr(error, name) for name in names if not hasattr(Exception, name)}
+
+
+def _surprise(error: Exception) -> str:
+    cause = str(error).partition("\n")[0]
+    return (
+        f"Stopped unexpectedly ({type(error).__name__}: {cause}). `earmark log` shows whether "
+        "anything changed, and EARMARK_DEBUG=1 gives a traceback."
+    )
+
+
+def _masked(message: str) -> str:
+    return _PASSWORD.sub(r"\1\2***", message)
+
+
+def _tell(label: str, style: str, message: str) -> None:
+    from earmark._cli.terminal import console_on, text
+
+    console_on(sys.stderr).print(text((label, style), " ", message), soft_wrap=True)

@@ -1,0 +1,116 @@
+"""A sentence for each kind of event in the journal. It follows the actor's name."""
+
+import json
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from earmark._cli.wording import freeze_target, moment, money, percent, summary
+from earmark._results import Envelope, Event
+from earmark._rules.budgets.rows import ALL_ACTORS, FOR_GOOD
+
+
+class _Facts:
+    """An event's data, as the words for a sentence."""
+
+    def __init__(self, event: Event, unit: str) -> None:
+        self.data, self.subject, self._at, self._unit = event.data, event.subject, event.at, unit
+
+    def __getitem__(self, name: str) -> Any:
+        return self.data[name]
+
+    def money(self, name: str = "amount") -> str:
+        return money(self[name], self._unit)
+
+    @property
+    def until(self) -> str:
+        at = self["expires_at"]
+        return f" until {moment(datetime.fromisoformat(at), self._at)}" if at else ""
+
+    @property
+    def why(self) -> str:
+        words = self.data.get("reason") or self.data.get("note")
+        return f": {words}" if words else ""
+
+    @property
+    def hold(self) -> str:
+        key = self.data.get("key")
+        return f"({self['id']}, key {key})" if key else f"({self['id']})"
+
+    @property
+    def counter(self) -> str:
+        period = "" if self.data.get("period") in (None, FOR_GOOD) else f" for the {self['period']}"
+        actor = "" if self.data.get("actor") in (None, ALL_ACTORS) else f" ({self['actor']})"
+        return f"{period}{actor}"
+
+
+def _expired(e: _Facts) -> str:
+    outcome = "is in doubt and keeps its room" if e["state"] == "in_doubt" else "gave its room back"
+    return f"let a hold of {e.money()} in {e.subject} expire; it {outcome} {e.hold}"
+
+
+def _committed(e: _Facts) -> str:
+    estimate = " as an estimate" if e["estimated"] else ""
+    return f"committed {e.money('actual')} in {e.subject}{estimate} {e.hold}"
+
+
+def _dropped(e: _Facts) -> str:
+    period = "for good" if e["period"] == FOR_GOOD else f"per {e['period']}"
+    return f"dropped the limit {period}{' and actor' if e['per_actor'] else ''} of {e.subject}"
+
+
+SENTENCES: dict[str, Callable[[_Facts], str]] = {
+    "envelope.set": lambda e: f"set {e.subject}: {summary(msgspec.convert(e.data, Envelope))}",
+    "envelope.topped_up": lambda e: f"topped up {e.subject} by {e.money()}{e.counter}{e.why}",
+    "limit.dropped": _dropped,
+    "hold.reserved": lambda e: f"reserved {e.money()} in {e.subject}{e.until} {e.hold}{e.why}",
+    "hold.replayed": lambda e: f"began attempt {e['attempt']} in {e.subject}{e.until} {e.hold}",
+    "hold.restored": lambda e: f"undid a replay in {e.subject}, leaving it {e['state']} {e.hold}",
+    "hold.extended": lambda e: f"extended a hold in {e.subject} to {e.money()}{e.until} {e.hold}",
+    "hold.doubted": lambda e: (
+        f"left {e.money()} in {e.subject} in doubt after {e['cause']} {e.hold}"
+    ),
+    "hold.released": lambda e: f"released {e.money()} in {e.subject} {e.hold}",
+    "hold.committed": _committed,
+    "hold.adjusted": lambda e: (
+        f"adjusted spend in {e.subject} to {e.money('actual')} {e.hold}{e.why}"
+    ),
+    "spend.booked": lambda e: f"booked {e.money()} in {e.subject} {e.hold}{e.why}",
+    "refund.capped": lambda e: (
+        f"refunded {e.money()} more than was spent in {e.subject}{e.counter}; that gives no room"
+    ),
+    "delegation.opened": lambda e: f"delegated {e.money()} to {e.subject}{e.until}",
+    "delegation.extended": lambda e: f"extended {e.subject} to {e.money()}{e.until}",
+    "delegation.recounted": lambda e: f"had {e.subject} recounted: {e.money()}{e.until}",
+    "delegation.closed": lambda e: (
+        f"closed {e.subject}: {e.money('spent')} spent, {e.money('returned')} returned"
+    ),
+    "delegation.expired": lambda e: (
+        f"let {e.subject} expire: {e.money('spent')} spent, {e.money('returned')} returned"
+    ),
+    "freeze.set": lambda e: f"froze {freeze_target(e.subject, e['actor'])}{e.why}",
+    "freeze.thawed": lambda e: f"thawed {freeze_target(e.subject, e['actor'])}",
+    "shadow.refused": lambda e: (
+        f"got {e.money()} in {e['asked_in']}, which {e.subject} would refuse if it were enforced"
+    ),
+    "alert.overage": lambda e: (
+        f"spent {e.money('actual')} in {e.subject}, {e.money('overage')} more than was held "
+        f"{e.hold}"
+    ),
+    "alert.expired": _expired,
+    "alert.threshold": lambda e: (
+        f"reached the {percent(e['share'])} mark of {e.subject}: {e.money('spent')} spent of "
+        f"{e.money('cap')}{e.counter}"
+    ),
+}
+
+
+def sentence(event: Event, unit: str) -> str:
+    try:
+        return SENTENCES[event.kind](_Facts(event, unit))
+    except (LookupError, ValueError, TypeError, ArithmeticError, msgspec.MsgspecError):
+        # Another release wrote it, with a kind or a shape that this one doesn't know.
+        facts = (f"{name}={json.dumps(v, ensure_ascii=False)}" for name, v in event.data.items())
+        return " ".join([event.kind, event.subject, *facts])
