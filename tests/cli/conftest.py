@@ -1,0 +1,96 @@
+import json
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import pytest
+
+from earmark._cli.main import main
+from earmark.testing import ScratchLedger
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+class Cli:
+    """Runs commands in this process."""
+
+    def __init__(self, capsys):
+        self._capsys = capsys
+
+    def run(self, *tokens):
+        with pytest.raises(SystemExit) as exit:
+            main([str(token) for token in tokens])
+        return Outcome(exit.value.code, *self._capsys.readouterr())
+
+    def __call__(self, *tokens):
+        """The output of a command that must succeed without a warning."""
+        status, out, err = self.run(*tokens)
+        assert (status, err) == (0, "")
+        return out
+
+    def json(self, *tokens):
+        return json.loads(self(*tokens, "--json"))
+
+    def fails(self, expected, *tokens):
+        """The one line of a command that must end with this status."""
+        status, out, err = self.run(*tokens)
+        assert (status, out) == (expected, ""), err
+        [line] = err.splitlines()
+        return line
+
+
+@pytest.fixture
+def ledger(request, tmp_path):
+    """On SQLite, unless the test takes `url` and so asks for each store."""
+    asked = "url" in request.fixturenames
+    with ScratchLedger(request.getfixturevalue("url") if asked else tmp_path / "l.db") as scratch:
+        yield scratch
+
+
+@pytest.fixture
+def client(ledger):
+    """For setting a scene and reading the result. It starts with proj: 1,000 a month."""
+    em = ledger.connect("lead")
+    em.envelopes.set("proj", cap=1000, period="month")
+    return em
+
+
+@pytest.fixture
+def cli(ledger, capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "80")
+    for name in ("FORCE_COLOR", "TTY_COMPATIBLE", "NO_COLOR"):
+        monkeypatch.delenv(name, raising=False)
+    return Cli(capsys)
+
+
+@pytest.fixture
+def on_a_terminal(cli, monkeypatch):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("TERM", "xterm")
+
+
+@pytest.fixture
+def start(cli):
+    """Starts a command as a real process."""
+    with ExitStack() as cleanup:
+
+        def started(*tokens, stdout=subprocess.PIPE, **variables):
+            process = subprocess.Popen(
+                [sys.executable, "-m", "earmark", *tokens],
+                stdout=stdout,
+                stderr=subprocess.PIPE,
+                text=True,
+                env=os.environ | {"PYTHONUNBUFFERED": ""} | variables,
+            )
+            cleanup.enter_context(process)
+            cleanup.callback(process.kill)
+            return process
+
+        yield started
