@@ -109,6 +109,10 @@ def _complaint(error: CycloptsError) -> str:
     if isinstance(error, MissingArgumentError) and error.argument:
         name = error.keyword or error.argument.name
         return f"{name} needs a value." if name.startswith("-") else f"{name} is missing."
+    if isinstance(error, UnknownOptionError):
+        token = error.token.keyword or error.token.value
+        if token[1:2].isdigit():
+            return f"{quoted(token)} is not a plain number. Write it like -1800.50."
     error.verbose = False
     return str(error).partition(" Available commands:")[0]
 

@@ -19,7 +19,8 @@ CHECK_FOUND_SOMETHING = 1
 _UNEXPECTED = 70
 _STATUSES = {Invalid: 2, NotFound: 2, Refused: 3, Unavailable: 4, Duplicate: 5}
 
-_PASSWORD = re.compile(r"(://[^/:@\s]*:)\S*(?=@)|(password=)[^\s&'\"]+")
+# The library's advice spells a URL out with the word PASSWORD, which must stay readable.
+_PASSWORD = re.compile(r"(://[^/:@\s]*:)(?!PASSWORD@)\S*(?=@)|(password=)[^\s&'\"]+")
 _DATABASE_URL = re.compile(r"(?!--url=)(-[\w-]+=)?postgres\w*(\+\w+)?://", re.IGNORECASE)
 
 
