@@ -53,6 +53,8 @@ def test_bad_usage_gets_one_line_and_changes_nothing(cli, client):
         "reserve proj 1 800": "'800' is one argument too many.",
         "reserve proj NaN": "not a plain number",
         "reserve proj -1": "must not be negative",
+        "book proj -1,800": "'-1,800' is not a plain number",
+        "status --url mysql://x": "postgresql://USER:PASSWORD@HOST",
         "reserve porj 1": "no envelope porj",
         "reserve proj 1 --label team": "NAME=VALUE",
         "reserve proj 1 --label a=1 --label a=2": "one value for each name",
