@@ -1,0 +1,1 @@
+"""Effects, claims, records, rate limits and facts."""

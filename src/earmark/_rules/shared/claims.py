@@ -1,0 +1,310 @@
+"""Claims: a name that only so many may work on at once, each under a lease and with a fence."""
+
+from datetime import datetime
+from hashlib import blake2b
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from earmark._results.shared import ClaimHolder, ClaimStatus
+from earmark._rules.base import Caller, Command, Key, Locks, Row, Tx
+from earmark._rules.freezes import freezes_on, refuse_if_frozen
+from earmark._values.times import Micros, show_time, to_datetime
+from earmark.errors import ClaimLost, Taken
+
+ALL_CLAIMS_LOCK = "claims"
+"""Choosing among many names takes this exclusively, instead of a lock for each."""
+
+
+class Slot(Struct, frozen=True, gc=False):
+    fence: int
+    secret_hash: str
+    caller: Caller
+    slots: int
+    lease: int
+    since: Micros
+    expires_at: Micros
+    ends_at: Micros | None
+    """No renewal goes past this."""
+
+    def holder(self) -> ClaimHolder:
+        who, since = self.caller, to_datetime(self.since)
+        return ClaimHolder(
+            who.actor, who.host, who.pid, self.fence, since, to_datetime(self.expires_at)
+        )
+
+
+class ClaimRow(Row, frozen=True):
+    """Never deleted, so that a name's fences only rise."""
+
+    table = "claims"
+    key_columns = ("name",)
+
+    name: str
+    fence: int = 0
+    holders: tuple[Slot, ...] = ()
+    done_by: str | None = None
+    done_at: Micros | None = None
+
+    def live(self, now: Micros) -> list[Slot]:
+        return [slot for slot in self.holders if now < slot.expires_at]
+
+    def admits(self, slots: int, now: Micros) -> bool:
+        """Where callers disagree on the number of slots, the strictest is obeyed."""
+        live = self.live(now)
+        return self.done_by is None and len(live) < min([slots, *(slot.slots for slot in live)])
+
+    def info(self, now: Micros) -> ClaimStatus:
+        holders = tuple(slot.holder() for slot in self.live(now))
+        return ClaimStatus(self.name, self.fence, holders, self.done_by is not None, self.done_by)
+
+
+class Terms(Struct, frozen=True):
+    secret: str
+    lease: int
+    slots: int = 1
+    max_runtime: int | None = None
+
+
+class Proof(Struct, frozen=True):
+    """Shows that the caller holds a claim. An actor's name doesn't, since replicas share one."""
+
+    name: str
+    fence: int
+    secret: str
+
+
+class Lease(Struct, frozen=True):
+    name: str
+    fence: int
+    length: int
+    expires_at: datetime
+
+
+def claim_locks(name: str) -> Locks:
+    return (ALL_CLAIMS_LOCK, False), (f"claim:{name}", True)
+
+
+class Take(Command[Lease], frozen=True):
+    name: str
+    terms: Terms
+
+    def own_locks(self) -> Locks:
+        return claim_locks(self.name)
+
+    def likely_rows(self, ledger_id: str) -> tuple[Key, ...]:
+        return ((ClaimRow, self.name),)
+
+    def habit(self) -> str:
+        return ""
+
+    def repeats_safely(self) -> bool:
+        return True
+
+
+class TakeAny(Command[Lease | None], frozen=True):
+    names: tuple[str, ...]
+    terms: Terms
+
+    def own_locks(self) -> Locks:
+        return ((ALL_CLAIMS_LOCK, True),)
+
+    def likely_rows(self, ledger_id: str) -> tuple[Key, ...]:
+        return tuple((ClaimRow, name) for name in self.names)
+
+    def habit(self) -> str:
+        return ""
+
+    def repeats_safely(self) -> bool:
+        return True
+
+
+class _OnClaim(Command[Lease], frozen=True):
+    proof: Proof
+
+    def own_locks(self) -> Locks:
+        return claim_locks(self.proof.name)
+
+    def likely_rows(self, ledger_id: str) -> tuple[Key, ...]:
+        return ((ClaimRow, self.proof.name),)
+
+
+class RenewClaim(_OnClaim, frozen=True):
+    def repeats_safely(self) -> bool:
+        return True
+
+
+class ResumeClaim(_OnClaim, frozen=True):
+    pass
+
+
+class EndClaim(_OnClaim, frozen=True):
+    done: bool
+
+
+class Reopen(Command[bool], frozen=True):
+    name: str
+
+    def own_locks(self) -> Locks:
+        return claim_locks(self.name)
+
+
+def take(command: Take, tx: Tx) -> Lease:
+    row = _locked(tx, command.name)
+    if tx.resent and (own := _already_taken(tx, row, command.terms)):
+        return own
+    refuse_if_frozen(tx, row.name)
+    if not row.admits(command.terms.slots, tx.now):
+        raise _taken(tx, row)
+    return _grant(tx, row, command.terms)
+
+
+def take_any(command: TakeAny, tx: Tx) -> Lease | None:
+    tx.lock(ALL_CLAIMS_LOCK)
+    known: dict[str, ClaimRow] = {r.name: r for r in tx.existing(command.likely_rows(tx.ledger_id))}
+    for row in known.values() if tx.resent else ():
+        if own := _already_taken(tx, row, command.terms):
+            return own
+    rows = (known.get(name) or ClaimRow(name) for name in command.names)
+    frozen = None
+    for row in rows:
+        if row.admits(command.terms.slots, tx.now):
+            if not freezes_on(tx, row.name):
+                return _grant(tx, row, command.terms)
+            frozen = frozen or row.name
+    if frozen:
+        refuse_if_frozen(tx, frozen)  # None would say that there is no work.
+    return None
+
+
+def renew_claim(command: RenewClaim, tx: Tx) -> Lease:
+    row, slot = held_slot(tx, command.proof)
+    return _lease(row.name, _renew(tx, row, slot))
+
+
+def resume_claim(command: ResumeClaim, tx: Tx) -> Lease:
+    row, slot = held_slot(tx, command.proof)
+    tx.emit("claim.resumed", row.name, {"fence": slot.fence})
+    return _lease(row.name, _renew(tx, row, replace(slot, caller=tx.caller)))
+
+
+def end_claim(command: EndClaim, tx: Tx) -> Lease:
+    row, slot = held_slot(tx, command.proof)
+    _vacate(tx, row, slot, done=command.done)
+    return _lease(row.name, replace(slot, expires_at=tx.now))
+
+
+def reopen(command: Reopen, tx: Tx) -> bool:
+    row = _locked(tx, command.name)
+    if row.done_by is not None:
+        tx.put(replace(row, done_by=None, done_at=None))
+        tx.emit("claim.reopened", row.name, {})
+    return row.done_by is not None
+
+
+def held_slot(tx: Tx, proof: Proof) -> tuple[ClaimRow, Slot]:
+    """Call this in the step that writes: a lease alone excludes nobody."""
+    row = _locked(tx, proof.name)
+    live = row.live(tx.now)
+    for slot in live:
+        if slot.fence == proof.fence and slot.secret_hash == _hashed(proof.secret):
+            return row, slot
+    now = f"{live[-1].caller.actor} has it now, with fence {live[-1].fence}" if live else "It is free"
+    raise ClaimLost(
+        f"Your claim on {row.name} (fence {proof.fence}) has run out or was given up. "
+        f"{f'{row.done_by} has marked it done' if row.done_by else now}. "
+        "Stop, and read again before you go on.",
+        name=row.name,
+        fence=proof.fence,
+        holders=tuple(slot.holder() for slot in live),
+    )
+
+
+def renew_if_held(tx: Tx, name: str, fence: int) -> None:
+    row = _locked(tx, name)
+    for slot in row.live(tx.now):
+        if slot.fence == fence:
+            _renew(tx, row, slot)
+
+
+def release_if_held(tx: Tx, name: str, fence: int) -> None:
+    row = _locked(tx, name)
+    for slot in row.live(tx.now):
+        if slot.fence == fence:
+            _vacate(tx, row, slot, done=False)
+
+
+def _locked(tx: Tx, name: str) -> ClaimRow:
+    if not tx.owns(ALL_CLAIMS_LOCK):
+        tx.lock(ALL_CLAIMS_LOCK, exclusive=False)
+        tx.lock(f"claim:{name}")
+    return tx.get(ClaimRow, name) or ClaimRow(name)
+
+
+def _already_taken(tx: Tx, row: ClaimRow, terms: Terms) -> Lease | None:
+    own = (slot for slot in row.live(tx.now) if slot.secret_hash == _hashed(terms.secret))
+    return next((_lease(row.name, slot) for slot in own), None)
+
+
+def _grant(tx: Tx, row: ClaimRow, terms: Terms) -> Lease:
+    live = row.live(tx.now)
+    for lapsed in row.holders:
+        if lapsed not in live:
+            tx.emit("claim.lapsed", row.name, {"fence": lapsed.fence}, caller=lapsed.caller)
+    slot = Slot(
+        fence=row.fence + 1,
+        secret_hash=_hashed(terms.secret),
+        caller=tx.caller,
+        slots=terms.slots,
+        lease=terms.lease,
+        since=tx.now,
+        expires_at=tx.now + min(terms.lease, terms.max_runtime or terms.lease),
+        ends_at=None if terms.max_runtime is None else tx.now + terms.max_runtime,
+    )
+    tx.put(replace(row, fence=slot.fence, holders=(*live, slot)))
+    tx.emit("claim.taken", row.name, {"fence": slot.fence, "slots": slot.slots})
+    return _lease(row.name, slot)
+
+
+def _renew(tx: Tx, row: ClaimRow, slot: Slot) -> Slot:
+    expires_at = max(slot.expires_at, tx.now + slot.lease)
+    slot = replace(slot, expires_at=min(expires_at, slot.ends_at or expires_at))
+    tx.put(replace(row, holders=tuple(slot if s.fence == slot.fence else s for s in row.holders)))
+    return slot
+
+
+def _vacate(tx: Tx, row: ClaimRow, slot: Slot, *, done: bool) -> None:
+    row = replace(row, holders=tuple(s for s in row.holders if s.fence != slot.fence))
+    tx.put(replace(row, done_by=tx.caller.actor, done_at=tx.now) if done else row)
+    tx.emit("claim.done" if done else "claim.released", row.name, {"fence": slot.fence})
+
+
+def _lease(name: str, slot: Slot) -> Lease:
+    return Lease(name, slot.fence, slot.lease, to_datetime(slot.expires_at))
+
+
+def _hashed(secret: str) -> str:
+    return blake2b(secret.encode(), digest_size=16).hexdigest()
+
+
+def _taken(tx: Tx, row: ClaimRow) -> Taken:
+    live = row.live(tx.now)
+    if row.done_by is not None:
+        why = (
+            f"was marked done by {row.done_by} at {show_time(row.done_at or 0, tx.now)}. "
+            "Pick other work, or reopen it."
+        )
+    else:
+        first = live[0]
+        others = f" and {len(live) - 1} more" if len(live) > 1 else ""
+        why = (
+            f"is taken by {first.caller.actor} (process {first.caller.pid} on {first.caller.host}, "
+            f"since {show_time(first.since, tx.now)}){others}. Pick other work, or wait for it."
+        )
+    return Taken(
+        f"{row.name} {why}",
+        name=row.name,
+        holders=tuple(slot.holder() for slot in live),
+        done=row.done_by is not None,
+        retry_at=None if row.done_by else to_datetime(min(slot.expires_at for slot in live)),
+    )

@@ -1,0 +1,157 @@
+"""The step before an effect: the key, the claim, the versions, the money and the rate at once."""
+
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from earmark._results import HoldInfo
+from earmark._results.shared import Effect
+from earmark._rules.base import Command, Key, Locks, Tx
+from earmark._rules.budgets.holds import Reserve, reserve
+from earmark._rules.budgets.places import find_hold, tree_locks
+from earmark._rules.freezes import refuse_if_frozen
+from earmark._rules.shared.claims import ClaimRow, Proof, Take, claim_locks, held_slot, take
+from earmark._rules.shared.effect_end import lapse_effect
+from earmark._rules.shared.effect_rows import EffectRow, effect_id, effect_lock, locked_effect
+from earmark._rules.shared.facts import FACTS_LOCK, FactRow, check_fact
+from earmark._rules.shared.rates import RateRow, Throttle, throttle
+from earmark._rules.shared.records import RecordRow, check_version, record_lock
+from earmark._values.amounts import Units
+
+
+class Start(Struct, frozen=True):
+    outcome: Literal["run", "verify", "done", "wait", "in_doubt"]
+    effect: Effect
+    hold: HoldInfo | None = None
+    fence: int | None = None
+
+
+class StartEffect(Command[Start], frozen=True):
+    key: str
+    lease: int
+    claim: Take | Proof | None = None
+    records: tuple[tuple[str, int], ...] = ()
+    facts: tuple[tuple[str, int], ...] = ()
+    spend: tuple[str, Units] | None = None
+    rate: Throttle | None = None
+    idempotent: int | None = None
+    can_verify: bool = False
+
+    def likely_locks(self) -> Locks:
+        return tree_locks(self.spend[0]) if self.spend else ()
+
+    def own_locks(self) -> Locks:
+        locks = [(effect_lock(self.key), True)]
+        locks += [(record_lock(name), False) for name, _ in self.records]
+        locks += claim_locks(self.claim.name) if self.claim else ()
+        locks += [(FACTS_LOCK, False)] if self.facts else ()
+        return (*locks, *(self.rate.own_locks() if self.rate else ()))
+
+    def likely_rows(self, ledger_id: str) -> tuple[Key, ...]:
+        keys: list[Key] = [(EffectRow, self.key)]
+        keys += [(RecordRow, name) for name, _ in self.records]
+        keys += [(FactRow, name) for name, _ in self.facts]
+        keys += [(ClaimRow, self.claim.name)] if self.claim else ()
+        keys += [(RateRow, self.rate.name)] if self.rate else ()
+        return tuple(keys)
+
+    def habit(self) -> str:
+        return self.spend[0] if self.spend else ""
+
+    def repeats_safely(self) -> bool:
+        # A stored answer would be worse: it could say "run" after the lease has lapsed.
+        return True
+
+
+def start_effect(command: StartEffect, tx: Tx) -> Start:
+    row = locked_effect(tx, command.key)
+    if row is None:
+        return _run(tx, command, None)
+    row = lapse_effect(tx, row)
+    if row.state == "done":
+        return Start("done", row.info(tx.now))
+    if row.is_leased(tx.now):
+        if row.state == "running" and row.runner == tx.request_id:
+            return _granted(tx, "run", row)
+        if row.verifier == tx.request_id:
+            return _granted(tx, "verify", row)
+        return Start("wait", row.info(tx.now))
+    if row.runner == tx.request_id:
+        return Start("wait", row.info(tx.now))  # This request is used up; the next one decides.
+    if row.state == "not_done" or tx.now < row.first_started_at + (command.idempotent or 0):
+        return _run(tx, command, row)
+    if not command.can_verify:
+        return Start("in_doubt", row.info(tx.now), _hold_of(tx, row))
+    row = replace(row, verifier=tx.request_id, lease_until=tx.now + command.lease)
+    tx.put(row)
+    tx.emit("effect.verifying", row.key, {"attempt": row.attempt})
+    return _granted(tx, "verify", row)
+
+
+def _run(tx: Tx, command: StartEffect, earlier: EffectRow | None) -> Start:
+    claim, caller = command.claim, tx.caller
+    tx.about = claim.name if claim else next((name for name, _ in command.records), None)
+    refuse_if_frozen(tx, command.key, is_key=True)
+    fence = None
+    if isinstance(claim, Take):
+        fence = take(claim, tx).fence
+    elif claim is not None:
+        held_slot(tx, claim)
+        refuse_if_frozen(tx, claim.name)
+    for name, version in command.records:
+        tx.lock(record_lock(name), exclusive=False)
+        refuse_if_frozen(tx, name)
+        check_version(tx, name, version)
+    for name, version in command.facts:
+        check_fact(tx, name, version)
+    in_doubt = earlier if earlier and earlier.state == "in_doubt" else None
+    hold = _money(tx, command, _hold_of(tx, in_doubt) if in_doubt else None)
+    if command.rate is not None:
+        throttle(command.rate, tx)
+
+    row = EffectRow(
+        key=command.key,
+        id=effect_id(tx.ledger_id, command.key),
+        state="running",
+        attempt=earlier.attempt + 1 if earlier else 1,
+        runner=tx.request_id,
+        actor=caller.actor,
+        host=caller.host,
+        pid=caller.pid,
+        started_at=tx.now,
+        first_started_at=in_doubt.first_started_at if in_doubt else tx.now,
+        lease_until=tx.now + command.lease,
+        about=tx.about,
+        hold=hold.id if hold else None,
+        claim=claim.name if claim else None,
+        fence=fence,
+        doubted=in_doubt is not None,
+        cleared=earlier.cleared if earlier else 0,
+    )
+    tx.put(row)
+    data = {"attempt": row.attempt, "hold": row.hold, "claim": row.claim}
+    tx.emit("effect.started", row.key, data)
+    return Start("run", row.info(tx.now), hold, fence)
+
+
+def _money(tx: Tx, command: StartEffect, kept: HoldInfo | None) -> HoldInfo | None:
+    """A rerun of an effect in doubt is the same purchase, so it goes on with the same hold."""
+    if kept is not None and kept.state != "released":
+        refuse_if_frozen(tx, kept.envelope)
+        return kept
+    if command.spend is None:
+        return None
+    return reserve(Reserve(*command.spend, None, None, command.key, {}, ttl=None), tx)
+
+
+def _granted(tx: Tx, outcome: Literal["run", "verify"], row: EffectRow) -> Start:
+    fence = row.fence if outcome == "run" else None
+    return Start(outcome, row.info(tx.now), _hold_of(tx, row), fence)
+
+
+def _hold_of(tx: Tx, row: EffectRow) -> HoldInfo | None:
+    if row.hold is None:
+        return None
+    hold, place = find_hold(tx, row.hold)
+    return hold.info(place.unit, tx.now)

@@ -1,0 +1,156 @@
+"""Rate limits: a token bucket whose level may go below 0, which is how a waiter books its turn."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from earmark._results.shared import Rate
+from earmark._rules.base import Command, Key, Locks, Row, Tx
+from earmark._rules.freezes import refuse_if_frozen
+from earmark._values.amounts import Units, amount_text, to_decimal
+from earmark._values.times import SECOND, Micros, to_datetime
+from earmark.errors import Invalid, NotFound, RateLimited
+
+
+class RateRow(Row, frozen=True, gc=False):
+    table = "rates"
+    key_columns = ("name",)
+
+    name: str
+    spelled: str
+    count: Units
+    per: int
+    burst: Units
+    level: Units
+    as_of: Micros
+    """When the bucket had that level. In the future while it is paused."""
+    paused_in_all: int = 0
+    """The sum of all pauses so far. Booked turns move back by as much as this grows."""
+    last_actor: str | None = None
+
+    def refilled(self, now: Micros) -> "RateRow":
+        if now <= self.as_of:
+            return self
+        level = min(self.burst, self.level + (now - self.as_of) * self.count // self.per)
+        return replace(self, level=level, as_of=now)
+
+    def info(self, now: Micros) -> Rate:
+        paused = self.as_of > now
+        available = 0 if paused else max(0, self.refilled(now).level)
+        until = to_datetime(self.as_of) if paused else None
+        return Rate(self.name, self.spelled, to_decimal(self.burst), to_decimal(available), until)
+
+
+class Turn(Struct, frozen=True):
+    delay: int
+    paused_in_all: int
+    behind: str | None
+
+
+def rate_lock(name: str) -> str:
+    return f"rate:{name}"
+
+
+class _OnRate(Command[Rate], frozen=True):
+    name: str
+
+    def own_locks(self) -> Locks:
+        return ((rate_lock(self.name), True),)
+
+    def likely_rows(self, ledger_id: str) -> tuple[Key, ...]:
+        return ((RateRow, self.name),)
+
+
+class SetRate(_OnRate, frozen=True):
+    spelled: str
+    count: Units
+    per: int
+    burst: Units
+
+
+class BackOff(_OnRate, frozen=True):
+    length: int
+
+
+class Throttle(Command[Turn], frozen=True):
+    name: str
+    cost: Units
+    wait: int
+
+    def own_locks(self) -> Locks:
+        return ((rate_lock(self.name), True),)
+
+    def likely_rows(self, ledger_id: str) -> tuple[Key, ...]:
+        return ((RateRow, self.name),)
+
+    def habit(self) -> str:
+        return ""
+
+
+def set_rate(command: SetRate, tx: Tx) -> Rate:
+    tx.lock(rate_lock(command.name))
+    terms = (command.spelled, command.count, command.per, command.burst)
+    row = tx.get(RateRow, command.name)
+    if row is None or terms != (row.spelled, row.count, row.per, row.burst):
+        # A change keeps what was used, or each restart of an agent would hand out a new burst.
+        used = row.refilled(tx.now) if row else RateRow(command.name, *terms, command.burst, tx.now)
+        level = min(used.level, command.burst)
+        row = RateRow(used.name, *terms, level, used.as_of, used.paused_in_all, used.last_actor)
+        tx.put(row)
+        data = {"rate": row.spelled, "count": amount_text(row.count), "per": row.per}
+        tx.emit("rate.set", row.name, data | {"burst": amount_text(row.burst)})
+    return row.info(tx.now)
+
+
+def throttle(command: Throttle, tx: Tx) -> Turn:
+    row = find_rate(tx, command.name)
+    refuse_if_frozen(tx, row.name)
+    if command.cost > row.burst:
+        raise Invalid(
+            f"A cost of {amount_text(command.cost)} can never pass {row.name}, whose burst is "
+            f"{amount_text(row.burst)}. Split the work, or raise the burst.",
+            field="cost",
+        )
+    level = row.level - command.cost
+    delay = row.as_of - tx.now + max(0, -(level * row.per // row.count))
+    if delay > command.wait:
+        raise rate_limited(row, tx.now, delay)
+    tx.put(replace(row, level=level, last_actor=tx.caller.actor))
+    tx.emit("rate.taken", row.name, {"cost": amount_text(command.cost), "delay": delay / SECOND})
+    return Turn(delay, row.paused_in_all, row.last_actor)
+
+
+def back_off(command: BackOff, tx: Tx) -> Rate:
+    row = find_rate(tx, command.name)
+    if (longer := tx.now + command.length - row.as_of) > 0:
+        row = replace(
+            row,
+            as_of=row.as_of + longer,
+            paused_in_all=row.paused_in_all + longer,
+            last_actor=tx.caller.actor,
+        )
+        tx.put(row)
+        tx.emit("rate.paused", row.name, {"until": to_datetime(row.as_of)})
+    return row.info(tx.now)
+
+
+def find_rate(tx: Tx, name: str) -> RateRow:
+    tx.lock(rate_lock(name))
+    row = tx.get(RateRow, name)
+    if row is None:
+        raise NotFound(
+            f"There is no rate limit {name}. Create it with `earmark rates set {name} 100/min`.",
+            name=name,
+        )
+    return row.refilled(tx.now)
+
+
+def rate_limited(row: RateRow, now: Micros, delay: int) -> RateLimited:
+    state = "is paused after a back-off" if row.as_of > now else f"is at its limit of {row.spelled}"
+    return RateLimited(
+        f"{row.name} {state}, and your turn would be in {delay / SECOND:,.2f} s. "
+        "Try again then, or pass wait= to book that turn.",
+        name=row.name,
+        retry_at=to_datetime(now + delay),
+        retry_after=delay / SECOND,
+        behind=row.last_actor,
+    )
