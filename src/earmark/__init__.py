@@ -31,11 +31,21 @@ from earmark.errors import (
 )
 
 if TYPE_CHECKING:
+    from earmark._client.acts import Act, AsyncAct, current
+    from earmark._client.claims import AsyncClaim, Claim
     from earmark._client.clients import AsyncClient, Client, aconnect, connect
     from earmark._client.handles import AsyncDelegation, AsyncHold, Delegation, Hold
+    from earmark._client.once import once, use
     from earmark._results import Audit, Envelope, Event, Limit, Report, Status
+    from earmark._results.shared import Done, Effect, Fact, Record
 else:
-    _LOADED_ON_FIRST_USE = ("_results", "_client.handles", "_client.clients")
+    _LOADED_ON_FIRST_USE = (
+        "_results",
+        "_results.shared",
+        "_client.clients",
+        "_client.acts",
+        "_client.once",
+    )
 
     def __getattr__(name):
         if name in __all__:
@@ -50,18 +60,25 @@ else:
 
 
 __all__ = [
+    "Act",
     "AlreadySettled",
+    "AsyncAct",
+    "AsyncClaim",
     "AsyncClient",
     "AsyncDelegation",
     "AsyncHold",
     "Audit",
+    "Claim",
     "ClaimLost",
     "Client",
     "Delegation",
+    "Done",
     "Duplicate",
     "EarmarkError",
+    "Effect",
     "Envelope",
     "Event",
+    "Fact",
     "Forbidden",
     "Frozen",
     "Hold",
@@ -75,6 +92,7 @@ __all__ = [
     "NotFound",
     "Outdated",
     "RateLimited",
+    "Record",
     "Refused",
     "Report",
     "Stale",
@@ -83,4 +101,7 @@ __all__ = [
     "Unavailable",
     "aconnect",
     "connect",
+    "current",
+    "once",
+    "use",
 ]

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from decimal import Decimal
 
     from earmark._results import DelegationInfo, Holder, HoldInfo
+    from earmark._results.shared import ClaimHolder, Effect
 
 __all__ = [
     "AlreadySettled",
@@ -92,23 +93,55 @@ class Frozen(Refused):
 
 
 class Taken(Refused):
-    """Somebody else holds the claim."""
+    """Somebody else holds the claim, or it was marked done."""
+
+    name: str
+    holders: tuple[ClaimHolder, ...] = ()
+    done: bool = False
+    retry_at: datetime | None = None
+    """When the first lease ends, unless it is renewed."""
 
 
 class RateLimited(Refused):
     """The rate limit has no turn free within the wait."""
 
+    name: str
+    retry_at: datetime
+    retry_after: float
+    """Seconds."""
+    behind: str | None = None
+    """Who took the last turn, or paused it."""
+
 
 class Stale(Refused):
-    """The record changed after it was read."""
+    """The record, fact or row changed after it was read."""
+
+    name: str
+    expected: int
+    version: int
+    actor: str | None = None
+    updated_at: datetime | None = None
+    changed: tuple[str, ...] = ()
+    """The fields that differ, where both versions are mappings."""
 
 
 class Outdated(Refused):
-    """The fact is too old to be taken as true."""
+    """The fact is too old to be taken as true, or was never observed."""
+
+    name: str
+    actor: str | None = None
+    source: str | None = None
+    observed_at: datetime | None = None
 
 
 class ClaimLost(Refused):
     """The claim ran out or went to somebody else."""
+
+    name: str
+    fence: int
+    holders: tuple[ClaimHolder, ...] = ()
+    given_up: bool = False
+    """It was released or marked done with its own token, and didn't run out."""
 
 
 class Forbidden(Refused):
@@ -123,6 +156,7 @@ class Duplicate(EarmarkError):
     """It may have happened already. Don't try it again under a new key."""
 
     hold: HoldInfo | None = None
+    effect: Effect | None = None
 
 
 class InProgress(Duplicate):
@@ -140,10 +174,10 @@ class KeyConflict(Duplicate):
 
 
 class AlreadySettled(Duplicate):
-    """The hold was settled otherwise."""
+    """The hold or the effect was settled otherwise, or its result is not at hand."""
 
     delegation: DelegationInfo | None = None
 
 
 class NotDone(Exception):
-    """Raise this inside a hold's `with` block to say that certainly nothing was spent."""
+    """Raise this in a hold's `with` block, an effect or `verify`: certainly nothing happened."""

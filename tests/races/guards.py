@@ -127,7 +127,7 @@ GUARDS = [
         "turnstile",
         "_stores/sqlite/connection.py",
         "self._turnstile.enter(deadline)",
-        "pass",
+        "False",
         "races/test_turns.py",
         "gets_turns",
     ),

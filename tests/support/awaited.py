@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import threading
+from functools import wraps
 
 
 class Loop:
@@ -25,7 +26,10 @@ class Loop:
 
 
 class Awaited:
-    """Stands for an async object: its calls are awaited, and `with` means `async with`."""
+    """Stands for an async object: its calls are awaited, and `with` means `async with`.
+
+    A function that is passed in becomes an async one, which runs the original in a thread.
+    """
 
     def __init__(self, target, loop):
         self._target, self._loop = target, loop
@@ -34,6 +38,10 @@ class Awaited:
         return self._wrapped(getattr(self._target, name))
 
     def __call__(self, *args, **kwargs):
+        if self._target.__name__ == "once":
+            decorate = self._target(*args, **kwargs)
+            return lambda function: Awaited(decorate(self._passed(function)), self._loop)
+        args, kwargs = map(self._passed, args), {k: self._passed(v) for k, v in kwargs.items()}
         result = self._target(*args, **kwargs)
         return self._wrapped(self._loop.wait_for(result) if inspect.isawaitable(result) else result)
 
@@ -42,6 +50,18 @@ class Awaited:
 
     def __exit__(self, *outcome):
         return self.__getattr__("__aexit__")(*outcome)
+
+    def _passed(self, value):
+        if isinstance(value, Awaited):
+            return value._target
+        if not inspect.isfunction(value):
+            return value
+
+        @wraps(value)
+        async def in_a_thread(*args, **kwargs):
+            return await asyncio.to_thread(value, *map(self._wrapped, args), **kwargs)
+
+        return in_a_thread
 
     def _wrapped(self, value):
         if isinstance(value, list):

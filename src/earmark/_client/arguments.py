@@ -1,5 +1,6 @@
 """Checks the arguments that several calls share, before anything is sent."""
 
+import inspect
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any, TypeAlias
@@ -100,3 +101,16 @@ def parse_choice(value: object, field: str, choices: Sequence[str]) -> Any:
     if isinstance(value, str) and (choice := value.lower().replace("-", "_")) in choices:
         return choice
     raise Invalid(f"{field} must be one of {', '.join(choices)}; not {quoted(value)}.", field=field)
+
+
+def parse_function(value: object, field: str) -> None:
+    if not callable(value):
+        raise Invalid(
+            f"{field} must be a function, not a {type(value).__name__}. Don't call it yourself.",
+            field=field,
+        )
+    if inspect.isgeneratorfunction(value) or inspect.isasyncgenfunction(value):
+        raise Invalid(
+            f"{field} is a generator, whose work would start only after the call. Return a list.",
+            field=field,
+        )

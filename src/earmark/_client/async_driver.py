@@ -1,13 +1,14 @@
 """Runs flows on asyncio. The event loop never waits for the store."""
 
 import asyncio
+import inspect
 import threading
 from contextlib import suppress
 from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from earmark._client.flows import Flow, Pause
+from earmark._client.flows import Call, Flow, Pause
 from earmark._client.link import Link
 from earmark._engine.jobs import Job
 
@@ -58,6 +59,10 @@ async def run(link: Link, flow: Flow[T]) -> T:
             elif isinstance(step, Pause):
                 await asyncio.sleep(step.seconds)
                 outcome = None
+            elif isinstance(step, Call):
+                outcome = step.function(*step.arguments)
+                if inspect.isawaitable(outcome):
+                    outcome = await outcome
             else:
                 # Shielded: the step may be the one that writes spend to disk.
                 outcome = await asyncio.shield(
@@ -66,7 +71,9 @@ async def run(link: Link, flow: Flow[T]) -> T:
             resume = flow.send
         except Exception as error:
             resume, outcome = flow.throw, error
-        except BaseException:
+        except BaseException as error:
             if isinstance(step, Job):
                 link.abandon(flow, step)
-            raise
+            if not isinstance(step, Call) or isinstance(error, GeneratorExit):
+                raise
+            resume, outcome = flow.throw, error

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import random
-import time
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Generic, Literal
 
 from earmark._client.arguments import Exceptions, maybe_count, parse_choice, parse_exceptions
-from earmark._client.flows import Flow, Pause, blocking
+from earmark._client.flows import Flow
 from earmark._client.lookups import D, H
+from earmark._client.patience import parse_wait
 from earmark._client.twins import Acting, operation, scoped_operation
-from earmark._queries.listings import ListOverdueRoots
 from earmark._queries.report import GetReport
 from earmark._queries.status import GetStatus
 from earmark._results import HoldInfo, Report, Status
 from earmark._rules.budgets.delegations import Delegate
-from earmark._rules.budgets.expiry import Sweep
 from earmark._rules.budgets.holds import Reserve
 from earmark._rules.budgets.settling import Book, Commit, Release
 from earmark._values.amounts import Amount, parse_amount
@@ -29,12 +26,8 @@ from earmark._values.names import (
     parse_name,
     parse_word,
 )
-from earmark._values.times import SECOND, Duration, maybe_moment, parse_duration
-from earmark.errors import Invalid, NoRoom
-
-_FIRST_PAUSE_SECONDS = 0.02
-_LONGEST_PAUSE_SECONDS = 0.25
-_jitter = random.SystemRandom()  # The global generator is the caller's, who may have seeded it.
+from earmark._values.times import Duration, maybe_moment, parse_duration
+from earmark.errors import Invalid
 
 
 class BudgetCalls(Acting, Generic[H, D]):
@@ -82,8 +75,7 @@ class BudgetCalls(Acting, Generic[H, D]):
         if wait == 0:
             info = yield from self._send(command)
         else:
-            patience = parse_duration(wait, "wait", allow_zero=True) / SECOND
-            info = yield from self._wait_for_room(command, time.monotonic() + patience)
+            info = yield from self._send_patiently(command, parse_wait(wait))
         return self._hold(self._link, self._actor, info, lifetime, proofs)
 
     @operation
@@ -173,32 +165,6 @@ class BudgetCalls(Acting, Generic[H, D]):
         """
         path = parse_name(envelope, "envelope")
         return self._ask(GetReport(path, maybe_word(period, "period"), parse_word(by, "by")))
-
-    @operation
-    def sweep(self) -> Flow[int]:
-        """Deliver kept commits, and end what is overdue so that its alerts are raised now.
-
-        Returns how many holds and delegations it ended. No guarantee depends on calling this.
-        """
-        yield from blocking(self._link.spool.collect)
-        ended = 0
-        for root in (yield from self._ask(ListOverdueRoots())):
-            more = True
-            while more:
-                swept = yield from self._send(Sweep(root))
-                ended, more = ended + swept.ended, swept.more
-        return ended
-
-    def _wait_for_room(self, command: Reserve, deadline: float) -> Flow[HoldInfo]:
-        pause = _FIRST_PAUSE_SECONDS
-        while True:
-            try:
-                return (yield from self._send(command))
-            except NoRoom:
-                if (left := deadline - time.monotonic()) <= 0:
-                    raise
-            yield Pause(min(left, _jitter.uniform(pause / 2, pause)))
-            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
     def _note_settled(self, id: str, info: HoldInfo | None, attempt: int | None = None) -> None:
         """A `with` block on this hold then has nothing left to settle."""

@@ -5,20 +5,26 @@ from __future__ import annotations
 import os
 from typing import Self
 
+from earmark._client.act_calls import ActCalls
 from earmark._client.budget_calls import BudgetCalls
+from earmark._client.claims import AsyncClaim, AsyncClaims, C, Claim, Claims, TakingCalls
+from earmark._client.effects import AsyncEffects, Effects
 from earmark._client.envelopes import AsyncEnvelopes, Envelopes
+from earmark._client.facts import AsyncFacts, Facts
 from earmark._client.flows import blocking
 from earmark._client.handles import AsyncDelegation, AsyncHold, Delegation, Hold
 from earmark._client.ledger_calls import LedgerCalls
 from earmark._client.link import Link
 from earmark._client.lookups import AsyncDelegations, AsyncHolds, D, Delegations, H, Holds
-from earmark._client.twins import Awaiting, Blocking, Entering, async_driver
+from earmark._client.rates import AsyncRates, Rates, ThrottleCalls
+from earmark._client.records import AsyncRecords, Records
+from earmark._client.twins import Awaiting, Blocking, Entering, Part, async_driver
 from earmark._values.names import parse_actor
 from earmark._values.times import Duration
 from earmark.errors import Invalid
 
 
-class _Client(BudgetCalls[H, D], LedgerCalls):
+class _Client(BudgetCalls[H, D], TakingCalls[C], ActCalls, ThrottleCalls, LedgerCalls):
     _is_view = False
 
     @property
@@ -36,22 +42,19 @@ class _Client(BudgetCalls[H, D], LedgerCalls):
         return f"<earmark.{type(self).__name__} {self._link.engine.address} as {self._actor}>"
 
 
-class Client(_Client[Hold, Delegation], Blocking):
+class Client(_Client[Hold, Delegation, Claim], Blocking):
     """A connection to a ledger, from `connect`. Safe across threads and after a fork."""
 
-    _hold, _delegation = Hold, Delegation
+    _hold, _delegation, _claim = Hold, Delegation, Claim
 
-    @property
-    def envelopes(self) -> Envelopes:
-        return Envelopes(self._link, self._actor)
-
-    @property
-    def holds(self) -> Holds:
-        return Holds(self._link, self._actor)
-
-    @property
-    def delegations(self) -> Delegations:
-        return Delegations(self._link, self._actor)
+    envelopes = Part(Envelopes)
+    holds = Part(Holds)
+    delegations = Part(Delegations)
+    effects = Part(Effects)
+    claims = Part(Claims)
+    records = Part(Records)
+    rates = Part(Rates)
+    facts = Part(Facts)
 
     def close(self) -> None:
         """Finish the calls under way, and let go of the store."""
@@ -65,22 +68,19 @@ class Client(_Client[Hold, Delegation], Blocking):
         self.close()
 
 
-class AsyncClient(_Client[AsyncHold, AsyncDelegation], Awaiting):
+class AsyncClient(_Client[AsyncHold, AsyncDelegation, AsyncClaim], Awaiting):
     """A `Client` whose calls are awaited, from `aconnect`."""
 
-    _hold, _delegation = AsyncHold, AsyncDelegation
+    _hold, _delegation, _claim = AsyncHold, AsyncDelegation, AsyncClaim
 
-    @property
-    def envelopes(self) -> AsyncEnvelopes:
-        return AsyncEnvelopes(self._link, self._actor)
-
-    @property
-    def holds(self) -> AsyncHolds:
-        return AsyncHolds(self._link, self._actor)
-
-    @property
-    def delegations(self) -> AsyncDelegations:
-        return AsyncDelegations(self._link, self._actor)
+    envelopes = Part(AsyncEnvelopes)
+    holds = Part(AsyncHolds)
+    delegations = Part(AsyncDelegations)
+    effects = Part(AsyncEffects)
+    claims = Part(AsyncClaims)
+    records = Part(AsyncRecords)
+    rates = Part(AsyncRates)
+    facts = Part(AsyncFacts)
 
     async def close(self) -> None:
         """Finish the calls under way, and let go of the store."""

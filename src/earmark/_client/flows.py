@@ -14,7 +14,18 @@ class Pause(Struct, frozen=True):
     seconds: float
 
 
-Step: TypeAlias = Job[Any] | Pause | Callable[[], Any]
+class Call(Struct, frozen=True):
+    """Run the user's function where the caller is. Whatever it raises comes back to the flow."""
+
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...] = ()
+
+
+class NeverCalled(Exception):
+    """Comes back to a flow for a `Call` whose function did not start."""
+
+
+Step: TypeAlias = Job[Any] | Pause | Call | Callable[[], Any]
 """A callable may block: the async driver runs it in a thread."""
 
 Flow: TypeAlias = Generator[Step, Any, T]

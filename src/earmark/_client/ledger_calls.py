@@ -5,13 +5,27 @@ from __future__ import annotations
 from datetime import datetime, timedelta
 
 from earmark._client.arguments import maybe_count, parse_count
-from earmark._client.flows import Flow
+from earmark._client.flows import Flow, blocking
 from earmark._client.twins import Acting, operation
+from earmark._queries.actors import ListActors
 from earmark._queries.audit import RunAudit
+from earmark._queries.contention import GetContention
 from earmark._queries.journal import JournalPage, ReadJournal
+from earmark._queries.listings import ListOverdueRoots
+from earmark._queries.shared import ListLapsedEffects
 from earmark._results import Audit, Event, Freeze
+from earmark._results.insight import Actor, Contention
+from earmark._rules.budgets.expiry import Sweep
 from earmark._rules.freezes import SetFreeze, Thaw
-from earmark._values.names import EVERYTHING, maybe_note, maybe_word, parse_actor, parse_name
+from earmark._rules.shared.effect_end import NoteLapse
+from earmark._values.names import (
+    EVERYTHING,
+    maybe_note,
+    maybe_word,
+    parse_actor,
+    parse_key,
+    parse_name,
+)
 from earmark._values.times import Duration, Micros, parse_duration, parse_moment
 from earmark.errors import Invalid
 
@@ -46,7 +60,8 @@ class LedgerCalls(Acting):
     ) -> Flow[list[Event]]:
         """Events, oldest first. Reading on with `after=events[-1].cursor` skips none.
 
-        `subject` is a name, which covers all below it, or a hold's id. `since` is a time, or a
+        `subject` is a hold's id, or a name or key with all below it and all that was done under
+        a claim on it. `since` is a time, or a
         duration before now. `kind` is one kind or a family of them, such as "alert".
         """
         page = yield from self._journal_page(subject, actor, since, after, limit, kind)
@@ -56,6 +71,36 @@ class LedgerCalls(Acting):
     def audit(self) -> Flow[Audit]:
         """Recompute the ledger from its journal, on a snapshot, and list what differs."""
         return self._ask(RunAudit())
+
+    @operation
+    def sweep(self) -> Flow[int]:
+        """Deliver kept commits, and end what is overdue so that its alerts are raised now.
+
+        Returns how many holds, delegations and runs it ended. No guarantee depends on this.
+        """
+        yield from blocking(self._link.spool.collect)
+        ended = 0
+        for root in (yield from self._ask(ListOverdueRoots())):
+            more = True
+            while more:
+                swept = yield from self._send(Sweep(root))
+                ended, more = ended + swept.ended, swept.more
+        for key in (yield from self._ask(ListLapsedEffects())):
+            ended += (yield from self._send(NoteLapse(key))).state == "in_doubt"
+        return ended
+
+    @operation
+    def contention(self, within: Duration = "1h") -> Flow[Contention]:
+        """Who waited for what and for whom lately, and what to try. It looks back up to a week."""
+        query = GetContention(parse_duration(within, "within"))
+        if own_figures := self._link.reporter.report():
+            yield own_figures
+        return (yield from self._ask(query))
+
+    @operation
+    def actors(self, within: Duration = "1h") -> Flow[list[Actor]]:
+        """The agents that are alive or acted lately, with their processes and what they share."""
+        return self._ask(ListActors(parse_duration(within, "within")))
 
     def _journal_page(
         self,
@@ -69,7 +114,7 @@ class LedgerCalls(Acting):
     ) -> Flow[JournalPage]:
         start, within = _start(since)
         query = ReadJournal(
-            subject=None if subject in (None, EVERYTHING) else parse_name(subject, "subject"),
+            subject=None if subject in (None, EVERYTHING) else parse_key(subject, "subject"),
             actor=maybe_word(actor, "actor"),
             kind=maybe_word(kind, "kind"),
             since=start,

@@ -1,5 +1,7 @@
 """One connection to a ledger, shared by a client, its views and its handles."""
 
+import atexit
+import inspect
 import logging
 import os
 import socket
@@ -8,15 +10,17 @@ import time
 from collections import deque
 from contextlib import suppress
 from typing import Any, TypeVar
+from weakref import WeakSet, finalize
 
-from earmark._client.flows import Flow, Grant, Pause
+from earmark._client.flows import Call, Flow, Grant, NeverCalled, Pause
+from earmark._client.heartbeat import Heartbeat, Renewal
+from earmark._client.reporter import LAST_REPORT_SECONDS, Reporter
 from earmark._client.spool import Spool
 from earmark._engine.engine import Engine
 from earmark._engine.forks import watch_forks
 from earmark._engine.jobs import Job
-from earmark._rules.base import Caller, Query
-from earmark._rules.budgets.delegations import Delegate
-from earmark._rules.budgets.holds import Reserve
+from earmark._engine.operations import GRANTS
+from earmark._rules.base import Caller, Command, Query
 from earmark._stores.addresses import store_at
 from earmark._values.times import SECOND, Duration, parse_duration
 from earmark.errors import EarmarkError
@@ -25,6 +29,7 @@ T = TypeVar("T")
 
 DEFAULT_TIMEOUT = "10s"
 _log = logging.getLogger("earmark")
+_links: "WeakSet[Link]" = WeakSet()
 
 
 class Link:
@@ -39,6 +44,7 @@ class Link:
         self._host = socket.gethostname()
         self.after_fork(in_child=True)
         watch_forks(self)
+        _links.add(self)
 
     def open(self) -> None:
         try:
@@ -52,6 +58,8 @@ class Link:
         return Caller(actor, self._host, self._pid)
 
     def submit(self, job: Job[Any], *, may_block: bool) -> None:
+        if job.caller.actor not in self.reporter.actors:
+            self.reporter.meet(job.caller)
         if self.spool.waiting:
             self.spool.send()  # Spend that is still on disk goes first, as it takes room.
         self.engine.submit(job, may_block=may_block)
@@ -60,6 +68,11 @@ class Link:
         if self.spool.waiting:
             self.spool.deliver()
         return self.engine.query(query, self.caller(actor))
+
+    def keep_renewing(self, command: Command[Any], actor: str, lease: int) -> Renewal:
+        renewal = Renewal(self.engine, command, self.caller(actor), lease)
+        self.heartbeat.schedule(renewal)
+        return renewal
 
     def run(self, flow: Flow[T]) -> T:
         """The blocking driver."""
@@ -78,19 +91,23 @@ class Link:
                 elif isinstance(step, Pause):
                     time.sleep(step.seconds)
                     outcome = None
+                elif isinstance(step, Call):
+                    outcome = _called(step)
                 else:
                     outcome = step()
                 resume = flow.send
             except Exception as error:
                 resume, outcome = flow.throw, error
-            except BaseException:
+            except BaseException as error:
                 if isinstance(step, Job):
                     self.abandon(flow, step)
-                raise
+                if not isinstance(step, Call):
+                    raise
+                resume, outcome = flow.throw, error
 
     def abandon(self, flow: Flow[Any], job: Job[Any]) -> None:
         """The caller was cancelled. Spend is still recorded, and a grant is given back."""
-        job.withdrawn = isinstance(job.command, Reserve | Delegate)
+        job.withdrawn = type(job.command) in GRANTS
         self.engine.recover(job)
         with self._tidying:
             self._abandoned.append((flow, job))
@@ -104,6 +121,7 @@ class Link:
     def close(self) -> None:
         if tidier := self._tidier:
             tidier.join()
+        self._stop_beating()
         self.spool.close()
         self.engine.close()
 
@@ -118,6 +136,13 @@ class Link:
             self._abandoned: deque[tuple[Flow[Any], Job[Any]]] = deque()
             self._tidying = threading.Lock()
             self._tidier = None
+            self.heartbeat = Heartbeat()
+            self.reporter = Reporter(self.engine, self.heartbeat)
+            finalize(self, self.heartbeat.stop)
+
+    def _stop_beating(self) -> None:
+        self.heartbeat.stop()
+        self.heartbeat.join(LAST_REPORT_SECONDS)
 
     def _tidy(self) -> None:
         while True:
@@ -129,14 +154,16 @@ class Link:
             try:
                 with suppress(EarmarkError):
                     self.run(self._wound_up(flow, job))
-            except Exception:
-                _log.exception("Could not wind up a cancelled call.")
+            except BaseException as error:  # Mostly the caller's own, on its way out.
+                _log.debug("A cancelled call ended with %s.", type(error).__name__)
 
     def _wound_up(self, flow: Flow[Any], job: Job[Any]) -> Flow[None]:
         step: Any = job
         try:
             while not isinstance(step, Pause):
                 try:
+                    if isinstance(step, Call):
+                        raise NeverCalled
                     outcome = yield (job.wait if step is job else step)
                 except Exception as error:
                     step = flow.throw(error)
@@ -145,3 +172,17 @@ class Link:
         except StopIteration as done:
             if isinstance(done.value, Grant):
                 yield from done.value._give_back()
+
+
+def _called(call: Call) -> Any:
+    result = call.function(*call.arguments)
+    if inspect.iscoroutine(result):
+        result.close()
+        raise NeverCalled("An async function needs the async client. Use `earmark.aconnect`.")
+    return result
+
+
+@atexit.register
+def _send_last_reports() -> None:
+    for link in list(_links):
+        link._stop_beating()

@@ -18,6 +18,8 @@ from earmark._engine.forks import watch_forks
 from earmark._engine.jobs import Job
 from earmark._rules.base import Caller
 from earmark._rules.budgets.settling import Book, Commit, Doubt, Release
+from earmark._rules.shared.effect_end import EndRun
+from earmark._values.names import quoted
 from earmark.errors import EarmarkError, Unavailable
 
 _log = logging.getLogger("earmark")
@@ -32,7 +34,7 @@ class Parcel(msgspec.Struct, frozen=True):
     ledger_id: str
     caller: Caller
     request_id: str
-    command: Commit | Book | Doubt | Release
+    command: Commit | Book | Doubt | Release | EndRun
 
 
 class Spool:
@@ -47,7 +49,7 @@ class Spool:
     def keep(self, job: Job[Any], command: Any, cause: Unavailable) -> None:
         parcel = Parcel(1, self._engine.ledger_id, job.caller, job.request_id, command)
         path = self.folder / f"{time.time_ns()}-{job.request_id}.json"
-        what = f"the {type(command).__name__.lower()} for {getattr(command, 'id', command.path)}"
+        what = _described(command)
         try:
             _write_durably(path, msgspec.json.encode(parcel))
         except OSError as error:
@@ -80,7 +82,8 @@ class Spool:
                 if parcel.ledger_id not in ("", self._engine.ledger_id or parcel.ledger_id):
                     self._set_aside(path, "It belongs to an earlier ledger at this address.")
                 elif path not in self._under_way:
-                    job = Job(parcel.command, parcel.caller, parcel.request_id, resent=True)
+                    command: Any = parcel.command
+                    job = Job(command, parcel.caller, parcel.request_id, resent=True)
                     job.waiter, job.waker = path, self._arrived
                     self._under_way[path] = job
                     self._engine.submit(job, may_block=False)
@@ -150,6 +153,12 @@ class Spool:
         with suppress(OSError):
             path.replace(kept)
             _log.warning("The ledger refused %s, which was kept while it was down. %s", kept, why)
+
+
+def _described(command: Any) -> str:
+    if isinstance(command, EndRun):
+        return f"the outcome of {quoted(command.run.key)}"
+    return f"the {type(command).__name__.lower()} for {getattr(command, 'id', command.path)}"
 
 
 def _write_durably(path: Path, content: bytes) -> None:

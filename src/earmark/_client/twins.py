@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from earmark._client.flows import Flow
 from earmark._client.link import Link
+from earmark._client.patience import Patience, obstacle_in
 from earmark._engine.jobs import Job
 from earmark._rules.base import Command, Query
 from earmark._rules.budgets.settling import Book
-from earmark.errors import Unavailable
+from earmark.errors import Refused, Unavailable
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -24,12 +25,37 @@ class Acting:
         self._link, self._actor = link, actor
 
     def _send(self, command: Command[T]) -> Flow[T]:
-        answer: T = yield Job(command, self._link.caller(self._actor))
+        try:
+            answer: T = yield Job(command, self._link.caller(self._actor))
+        except Refused as refusal:
+            self._tally(refusal)
+            raise
         return answer
+
+    def _send_patiently(self, command: Command[T], wait: int) -> Flow[T]:
+        """Ask again while another holds the room or the claim."""
+        patience = self._patience(wait)
+        while True:
+            try:
+                answer: T = yield Job(command, self._link.caller(self._actor))
+                return answer
+            except Refused as refusal:
+                obstacle = obstacle_in(refusal)
+                if obstacle is None or obstacle[0] not in ("room", "claim") or patience.is_spent:
+                    self._tally(refusal)
+                    raise
+            yield from patience.pause(obstacle)
 
     def _ask(self, query: Query[T]) -> Flow[T]:
         answer: T = yield partial(self._link.query, query, self._actor)
         return answer
+
+    def _patience(self, wait: int) -> Patience:
+        return Patience(self._link.engine.tallies, self._actor, wait)
+
+    def _tally(self, refusal: Refused) -> None:
+        if obstacle := obstacle_in(refusal):
+            self._link.engine.tallies.refused(self._actor, *obstacle)
 
     def _record(self, command: Command[T]) -> Flow[T | None]:
         """Send news that must not be lost. None if it waits on disk for the store to return."""
@@ -44,6 +70,23 @@ class Acting:
             yield partial(self._link.spool.keep, job, kept, cause)
             return None
         return answer
+
+
+A = TypeVar("A", bound=Acting)
+
+
+class Part(Generic[A]):
+    """A group of calls, such as `em.holds`, in the name of the client that it is reached from."""
+
+    def __init__(self, kind: type[A]) -> None:
+        self._kind, self.__doc__ = kind, kind.__doc__
+
+    @overload
+    def __get__(self, client: Acting, owner: Any) -> A: ...
+    @overload
+    def __get__(self, client: None, owner: Any) -> Self: ...
+    def __get__(self, client: Acting | None, owner: Any) -> Any:
+        return self if client is None else self._kind(client._link, client._actor)
 
 
 class Blocking:

@@ -1,14 +1,19 @@
 """One transaction for many commands: lock, load, decide in order, write, commit."""
 
+import time
+from collections.abc import Collection
 from typing import Any
 
 from earmark._engine.habits import Habit, Habits
 from earmark._engine.jobs import Job
 from earmark._engine.operations import RULES, SLOW, SLOW_SECONDS
 from earmark._engine.receipts import Receipt, first_answer, keep_answer
+from earmark._engine.tallies import Tallies
 from earmark._engine.transaction import NeedsLock, Transaction, Workspace
+from earmark._results.insight import Cause
+from earmark._rules.activity import NoteActivity
 from earmark._rules.base import LEDGER_LOCK, Key, Locks, NextBatch, RunFirst, Scan
-from earmark._stores.base import Connection, Header
+from earmark._stores.base import WHOLE_STORE, Connection, Header
 from earmark.errors import EarmarkError, Unavailable
 
 _MAX_CHORES = 8
@@ -16,12 +21,16 @@ _PART = 16
 
 
 class Batch:
-    def __init__(self, jobs: list[Job[Any]], habits: Habits, ledger_id: str) -> None:
+    def __init__(
+        self, jobs: list[Job[Any]], habits: Habits, tallies: Tallies, ledger_id: str
+    ) -> None:
+        self._tallies = tallies
         self._jobs = [(job, habits.of(job.command.habit(), job.caller.actor)) for job in jobs]
         self._ledger_id = ledger_id
         self.deadline = min(job.deadline for job in jobs)
         self.put_off: list[Job[Any]] = []
         """The jobs to decide in a later batch."""
+        self.may_have_landed = False
 
     def run(self, connection: Connection, *, patient: bool) -> Header:
         """Leaves each job's outcome on it. They hold only if this returns."""
@@ -36,6 +45,7 @@ class Batch:
                     connection.write(space.take_changes(last=False))
                 has_its_locks &= self._decide(space, job, habit)
             if has_its_locks:
+                self.may_have_landed = True
                 connection.commit(space.take_changes(last=True))
                 return space.header
             connection.rollback()
@@ -66,12 +76,23 @@ class Batch:
             for habit in {habit for _, habit in self._jobs if habit}:
                 keys |= habit.keys
                 scans |= habit.scans
+        started = time.monotonic()
         loaded = connection.begin(locks or {}, keys, scans, self.deadline, patient=patient)
+        if loaded.waited_for:
+            self._tally_wait(loaded.waited_for, time.monotonic() - started)
         loaded.header.check_same(self._ledger_id)
         self._ledger_id = loaded.header.id
         if type(self._jobs[0][0].command) in SLOW:
             connection.allow_until(self.deadline + SLOW_SECONDS)
         return Workspace(connection, loaded, keys, locks)
+
+    def _tally_wait(self, taken: Collection[str], seconds: float) -> None:
+        cause: Cause = "file" if WHOLE_STORE in taken else "lock"
+        for job, habit in self._jobs:
+            needed = [name for name, _ in _locks_of(job, habit)]
+            lock = next((name for name in needed if cause == "file" or name in taken), None)
+            if lock and not isinstance(job.command, NoteActivity):
+                self._tallies.waited(job.caller.actor, cause, lock, None, seconds)
 
     def _decide(self, space: Workspace, job: Job[Any], habit: Habit | None) -> bool:
         """False if it needs a lock that the batch lacks."""
@@ -101,7 +122,10 @@ class Batch:
 
 
 def _locks_of(job: Job[Any], habit: Habit | None) -> Locks:
-    return job.found_locks or (habit and habit.locks) or job.command.likely_locks()
+    command = job.command
+    return (
+        job.found_locks or ((habit and habit.locks) or command.likely_locks()) + command.own_locks()
+    )
 
 
 def _answer(job: Job[Any], tx: Transaction) -> Any:
@@ -111,5 +135,6 @@ def _answer(job: Job[Any], tx: Transaction) -> Any:
     if job.resent and (receipt := tx.get(Receipt, job.request_id)):
         return first_answer(command, receipt)
     answer = RULES[type(command)](command, tx)
-    keep_answer(tx, answer)
+    if tx.written or tx.events:
+        keep_answer(tx, answer)
     return answer

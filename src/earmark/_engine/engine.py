@@ -12,8 +12,9 @@ from earmark._engine.forks import watch_forks
 from earmark._engine.habits import Habits
 from earmark._engine.jobs import Job, finish
 from earmark._engine.lanes import Lane
-from earmark._engine.operations import FOLLOW_JOURNAL, RULES, SLOW, SLOW_SECONDS
+from earmark._engine.operations import FOLLOW_JOURNAL, HEARTBEATS, RULES, SLOW, SLOW_SECONDS
 from earmark._engine.pool import Pool
+from earmark._engine.tallies import Tallies
 from earmark._engine.transaction import Transaction, Workspace
 from earmark._rules.base import Caller, Query
 from earmark._stores.base import (
@@ -46,6 +47,7 @@ class Engine:
         self._clock_offset = 0
         self._pool = Pool(store)
         self._habits = Habits()
+        self.tallies = Tallies()
         self._closed = False
         self.after_fork(in_child=True)
         watch_forks(self)
@@ -60,9 +62,9 @@ class Engine:
         deadline = time.monotonic() + self.timeout
         self._read(read_header, deadline, retry_for=1)
 
-    def submit(self, job: Job[Any], *, may_block: bool) -> None:
+    def submit(self, job: Job[Any], *, may_block: bool, timeout: float | None = None) -> None:
         """Start a job. With `may_block`, this thread may run it at once."""
-        job.deadline = time.monotonic() + self.timeout
+        job.deadline = time.monotonic() + (timeout or self.timeout)
         if self._closed or len(self._main) >= MAX_WAITING:
             full = f"Over {MAX_WAITING:,} commands are waiting for {self.address}. Slow down."
             self._fail([job], Unavailable(self._closed_message() if self._closed else full))
@@ -70,6 +72,8 @@ class Engine:
             self._slow.add(job)
         elif self._side_lanes and self._joins_side_lane(job):
             pass
+        elif type(job.command) in HEARTBEATS:
+            self._heartbeats.add(job)
         else:
             self._main.add(job, may_block=may_block)
 
@@ -115,7 +119,7 @@ class Engine:
 
     def close(self) -> None:
         self._closed = True
-        for lane in (self._main, self._slow):
+        for lane in (self._main, self._heartbeats, self._slow):
             lane.drain()
         for lane in list(self._side_lanes.values()):
             lane.drain()
@@ -127,6 +131,8 @@ class Engine:
     def after_fork(self, *, in_child: bool) -> None:
         if in_child:  # The parent's jobs and threads are the parent's.
             self._main = Lane(self._run, patient=False)
+            self._heartbeats = Lane(self._run, patient=False)
+            self.tallies.forget()
             self._slow = Lane(self._run_singly, patient=True)
             self._side_lanes: dict[str, Lane] = {}
             self._routing = threading.Lock()
@@ -164,14 +170,14 @@ class Engine:
     def _run(self, jobs: list[Job[Any]], lane: Lane) -> None:
         pause = 0.0
         while jobs := self._still_wanted(jobs):
-            batch = Batch(jobs, self._habits, self.ledger_id)
+            batch = Batch(jobs, self._habits, self.tallies, self.ledger_id)
             try:
                 header = self._pool.use(partial(batch.run, patient=lane.patient), batch.deadline)
             except Blocked:
                 _mark(jobs, _LOCKED, resent=False)
                 jobs = jobs if lane.patient else self._move_blocked_aside(batch, jobs)
             except (Interrupted, Collision) as error:
-                _mark(jobs, str(error) or "it is overloaded", resent=True)
+                _mark(jobs, str(error) or "it is overloaded", resent=batch.may_have_landed)
                 pause = _wait(pause)
             except Exception as error:
                 return self._fail_or_split(jobs, lane, error)
@@ -235,7 +241,7 @@ class Engine:
     def _joins_side_lane(self, job: Job[Any]) -> bool:
         with self._routing:
             self._side_lanes = {name: lane for name, lane in self._side_lanes.items() if lane.busy}
-            for name, _ in job.command.likely_locks():
+            for name, _ in job.command.likely_locks() + job.command.own_locks():
                 if name in self._side_lanes and len(self._side_lanes[name]) < MAX_WAITING:
                     job.trouble = _LOCKED
                     self._side_lanes[name].add(job)

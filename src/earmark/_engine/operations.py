@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from earmark._queries import audit, journal, listings, report, status
-from earmark._rules import freezes
+from earmark._queries import actors, audit, contention, journal, listings, report, shared, status
+from earmark._rules import activity, freezes
 from earmark._rules.base import Tx
 from earmark._rules.budgets import delegations, envelopes, expiry, holds, settling
+from earmark._rules.shared import claims, effect_end, effect_start, facts, rates, records
 
 RULES: dict[type, Callable[[Any, Tx], Any]] = {
     envelopes.SetEnvelopes: envelopes.set_envelopes,
@@ -24,6 +25,27 @@ RULES: dict[type, Callable[[Any, Tx], Any]] = {
     expiry.Sweep: expiry.sweep,
     freezes.SetFreeze: freezes.freeze,
     freezes.Thaw: freezes.thaw,
+    effect_start.StartEffect: effect_start.start_effect,
+    effect_end.RenewRun: effect_end.renew_run,
+    effect_end.EndRun: effect_end.end_run,
+    effect_end.Resolve: effect_end.resolve,
+    effect_end.EraseResult: effect_end.erase_result,
+    effect_end.NoteLapse: effect_end.note_lapse,
+    claims.Take: claims.take,
+    claims.TakeAny: claims.take_any,
+    claims.RenewClaim: claims.renew_claim,
+    claims.ResumeClaim: claims.resume_claim,
+    claims.EndClaim: claims.end_claim,
+    claims.Reopen: claims.reopen,
+    records.WriteRecord: records.write_record,
+    records.EraseRecord: records.erase_record,
+    rates.SetRate: rates.set_rate,
+    rates.Throttle: rates.throttle,
+    rates.BackOff: rates.back_off,
+    facts.Observe: facts.observe,
+    facts.AskToProbe: facts.ask_to_probe,
+    facts.TendProbe: facts.tend_probe,
+    activity.NoteActivity: activity.note_activity,
     status.GetStatus: status.get_status,
     status.ListStatuses: status.list_statuses,
     listings.ListEnvelopes: listings.list_envelopes,
@@ -35,6 +57,21 @@ RULES: dict[type, Callable[[Any, Tx], Any]] = {
     listings.ListDelegations: listings.list_delegations,
     listings.ListFreezes: listings.list_freezes,
     listings.ListOverdueRoots: listings.list_overdue_roots,
+    shared.GetEffect: shared.get_effect,
+    shared.ListEffects: shared.list_effects,
+    shared.ListLapsedEffects: shared.list_lapsed_effects,
+    shared.GetClaim: shared.get_claim,
+    shared.ListClaims: shared.list_claims,
+    shared.GetRecord: shared.get_record,
+    shared.ListRecords: shared.list_records,
+    shared.GetHistory: shared.get_history,
+    shared.GetRate: shared.get_rate,
+    shared.ListRates: shared.list_rates,
+    shared.ConfirmTurn: shared.confirm_turn,
+    shared.GetFact: shared.get_fact,
+    shared.ListFacts: shared.list_facts,
+    contention.GetContention: contention.get_contention,
+    actors.ListActors: actors.list_actors,
     journal.ReadJournal: journal.read_journal,
     report.GetReport: report.get_report,
     audit.RunAudit: audit.run_audit,
@@ -44,6 +81,22 @@ SLOW = frozenset({envelopes.SetEnvelopes, listings.PlanEnvelopes, report.GetRepo
 """These may read a whole history. As commands they run alone, outside the queue."""
 
 SLOW_SECONDS = 600
+
+HEARTBEATS = frozenset({claims.RenewClaim, effect_end.RenewRun, facts.TendProbe})
+"""These have a queue and a connection of their own, so that no backlog costs a lease."""
+
+GRANTS = frozenset(
+    {
+        holds.Reserve,
+        delegations.Delegate,
+        effect_start.StartEffect,
+        claims.Take,
+        claims.TakeAny,
+        rates.Throttle,
+        facts.AskToProbe,
+    }
+)
+"""These needn't run once their caller has gone."""
 
 FOLLOW_JOURNAL = frozenset({journal.ReadJournal})
 """These are told how far the journal is complete."""

@@ -84,6 +84,7 @@ class Transaction:
         "_habit",
         "_rows",
         "_space",
+        "about",
         "caller",
         "events",
         "ledger_id",
@@ -106,6 +107,7 @@ class Transaction:
         self.caller, self.request_id, self.resent = caller, request_id, resent
         self.written: dict[Key, Row | None] = {}
         self.events: list[Entry] = []
+        self.about: str | None = None
 
     def get(self, kind: type[R], *key: object) -> R | None:
         full = (kind, *key)
@@ -168,7 +170,10 @@ class Transaction:
         caller: Caller | None = None,
     ) -> None:
         who = caller or self.caller
-        self.events.append(Entry(self.now, who.actor, who.host, who.pid, kind, subject, ref, data))
+        about = None if self.about == subject else self.about
+        self.events.append(
+            Entry(self.now, who.actor, who.host, who.pid, kind, subject, ref, data, about)
+        )
 
     def lock(self, name: str, *, exclusive: bool = True) -> None:
         locks = self._space.locks

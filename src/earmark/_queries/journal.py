@@ -68,5 +68,7 @@ def read_journal(query: ReadJournal, tx: Tx) -> JournalPage:
 
 def _event(entry: StoredEntry) -> Event:
     data = entry.data if entry.ref is None else {"id": entry.ref, **entry.data}
+    if entry.about is not None:
+        data = {**data, "about": entry.about}
     at = to_datetime(entry.at)
     return Event(entry.seq, at, entry.actor, entry.host, entry.pid, entry.kind, entry.subject, data)

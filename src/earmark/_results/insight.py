@@ -5,7 +5,10 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
-Cause: TypeAlias = Literal["lock", "room", "claim", "effect", "stale", "rate", "fact", "freeze"]
+Cause: TypeAlias = Literal[
+    "envelope", "lock", "file", "room", "claim", "effect", "stale", "rate", "fact", "freeze"
+]
+"""The first three are turns: on a budget's lock, on another lock, on a SQLite file."""
 
 
 class Friction(Struct, frozen=True):

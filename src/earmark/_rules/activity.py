@@ -3,13 +3,19 @@
 These are statistics, not changes: they stay out of the journal and are kept for a week.
 """
 
-from earmark._results.insight import Cause
-from earmark._rules.base import Command, Key, Row, Scan, Tx
-from earmark._values.times import DAY, SECOND, Micros
 from msgspec import Struct
+from msgspec.structs import astuple
+
+from earmark._results.insight import Cause
+from earmark._rules.base import Command, Key, Locks, Row, Scan, Tx
+from earmark._values.times import DAY, SECOND, Micros
 
 KEPT_FOR = 7 * DAY
 PRESENCE_LEASE = 30 * SECOND
+FIRST_REPORT_AFTER = SECOND
+"""A process that ends sooner, such as a command line's, is spared the write."""
+MAX_TALLIES = 1000
+MAX_ACTORS = 256
 
 
 class Tally(Struct, frozen=True):
@@ -38,12 +44,13 @@ class FrictionRow(Row, frozen=True, gc=False):
 
 
 class PresenceRow(Row, frozen=True, gc=False):
-    """One client. A process is alive while any of its clients is."""
+    """One actor on one client."""
 
     table = "presence"
-    key_columns = ("id",)
+    key_columns = ("client", "actor")
 
-    id: str
+    client: str
+    actor: str
     at: Micros
     host: str
     pid: int
@@ -74,38 +81,32 @@ class _OldPresence(Scan[PresenceRow], frozen=True):
         return row.at < self.before
 
 
-class NoteFriction(Command[None], frozen=True):
-    tallies: tuple[Tally, ...]
-
-    def repeats_safely(self) -> bool:
-        return True
-
-
-class NotePresence(Command[bool], frozen=True):
+class NoteActivity(Command[None], frozen=True):
     client: str
+    actors: tuple[str, ...]
+    tallies: tuple[Tally, ...]
     leaving: bool
 
+    def own_locks(self) -> Locks:
+        return ((f"presence:{self.client}", True),)
+
     def likely_rows(self, ledger_id: str) -> tuple[Key, ...]:
-        return ((PresenceRow, self.client),)
+        return tuple((PresenceRow, self.client, actor) for actor in self.actors)
 
     def repeats_safely(self) -> bool:
         return True
 
 
-def note_friction(command: NoteFriction, tx: Tx) -> None:
-    if tx.resent and tx.get(FrictionRow, f"{tx.request_id}.0"):
-        return
-    for number, t in enumerate(command.tallies):
-        figures = (t.subject, t.cause, t.actor, t.blocked_by, t.waits, t.waited, t.refusals)
-        tx.put(FrictionRow(f"{tx.request_id}.{number}", tx.now, *figures))
-    for old in tx.scan(_OldFriction(tx.now - KEPT_FOR)):
-        tx.delete(old)
-
-
-def note_presence(command: NotePresence, tx: Tx) -> bool:
-    if tx.get(PresenceRow, command.client) is None:
-        for old in tx.scan(_OldPresence(tx.now - KEPT_FOR)):
-            tx.delete(old)
+def note_activity(command: NoteActivity, tx: Tx) -> None:
+    tx.lock(f"presence:{command.client}")
+    if len(tx.existing(command.likely_rows(tx.ledger_id))) < len(command.actors):
+        for gone in tx.scan(_OldPresence(tx.now - KEPT_FOR)):
+            tx.delete(gone)
     until = tx.now if command.leaving else tx.now + PRESENCE_LEASE
-    tx.put(PresenceRow(command.client, tx.now, tx.caller.host, tx.caller.pid, until))
-    return True
+    for actor in command.actors:
+        tx.put(PresenceRow(command.client, actor, tx.now, tx.caller.host, tx.caller.pid, until))
+    if command.tallies and not (tx.resent and tx.get(FrictionRow, f"{tx.request_id}.0")):
+        for number, tally in enumerate(command.tallies):
+            tx.put(FrictionRow(f"{tx.request_id}.{number}", tx.now, *astuple(tally)))
+        for old in tx.scan(_OldFriction(tx.now - KEPT_FOR)):
+            tx.delete(old)

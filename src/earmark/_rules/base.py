@@ -49,6 +49,8 @@ class Entry(Columns, frozen=True, gc=False):
     subject: str
     ref: str | None
     data: dict[str, Any]
+    about: str | None
+    """A second name whose story it belongs to, such as the ticket that an effect has claimed."""
 
 
 class Caller(Struct, frozen=True, gc=False):
@@ -82,6 +84,10 @@ class Command(Struct, Generic[T], frozen=True, tag_field="op", tag=True):
     def likely_locks(self) -> Locks:
         return ()
 
+    def own_locks(self) -> Locks:
+        """Those that follow from its arguments alone, so that no habit replaces them."""
+        return ()
+
     def likely_rows(self, ledger_id: str) -> tuple[Key, ...]:
         return ()
 
@@ -106,6 +112,8 @@ class Tx(Protocol):
     caller: Caller
     request_id: str
     resent: bool
+    about: str | None
+    """Goes on every event that is emitted from now on."""
 
     def get(self, kind: type[R], *key: object) -> R | None: ...
 

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from earmark._results import Freeze
 from earmark._rules.base import LEDGER_LOCK, Command, Key, Locks, Row, Scan, Tx
-from earmark._values.names import EVERYTHING, prefixes
+from earmark._values.names import EVERYTHING, key_prefixes, prefixes
 from earmark._values.times import Micros, show_time, to_datetime
 from earmark.errors import Frozen
 
@@ -74,24 +74,24 @@ def thaw(command: Thaw, tx: Tx) -> bool:
     return row is not None
 
 
-def freezes_on(tx: Tx, name: str) -> list[FreezeRow]:
+def freezes_on(tx: Tx, name: str, *, is_key: bool = False) -> list[FreezeRow]:
     # Usually nothing is frozen, and one probe says so for a whole batch.
     if not tx.scan(_SOME_FREEZES) and not tx.was_cut_short(_SOME_FREEZES):
         return []
-    return tx.existing(_covering_keys(name, tx.caller.actor))
+    return tx.existing(_covering_keys(name, tx.caller.actor, is_key))
 
 
 @lru_cache(maxsize=1024)
-def _covering_keys(name: str, actor: str) -> tuple[Key, ...]:
+def _covering_keys(name: str, actor: str, is_key: bool) -> tuple[Key, ...]:
     return tuple(
         (FreezeRow, prefix, who)
-        for prefix in (EVERYTHING, *prefixes(name))
+        for prefix in (EVERYTHING, *(key_prefixes(name) if is_key else prefixes(name)))
         for who in (EVERYTHING, actor)
     )
 
 
-def refuse_if_frozen(tx: Tx, name: str) -> None:
-    for row in freezes_on(tx, name):
+def refuse_if_frozen(tx: Tx, name: str, *, is_key: bool = False) -> None:
+    for row in freezes_on(tx, name, is_key=is_key):
         what = "Everything" if row.prefix == EVERYTHING else row.prefix
         whom = "" if row.actor == EVERYTHING else f" for {row.actor}"
         why = f": {row.reason}" if row.reason else ""

@@ -15,6 +15,10 @@ FORMAT = 1
 """The number of the last migration."""
 
 
+WHOLE_STORE = "*"
+"""Stands for every lock, where a writer has the whole store."""
+
+
 class Interrupted(Exception):
     """The store didn't answer, and may do so soon. A commit in flight may have landed."""
 
@@ -65,6 +69,8 @@ class Loaded(Struct):
     header: Header
     rows: list[Row]
     scans: dict[Scan[Any], list[Any]]
+    waited_for: Collection[str] = ()
+    """The locks that were taken at first."""
 
 
 class Changes(Struct):

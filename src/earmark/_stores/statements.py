@@ -5,6 +5,7 @@ The named statements in `sql/` serve both stores. In them:
 - `:name` is a parameter, and `:now` the store's time;
 - a line marked `-- optional` is left out when a parameter named on it is None;
 - `under(column, :path)` matches a path and all below it, as one index range;
+- `under_key(column, :key)` does the same where `:` divides too;
 - `state_now` is a hold's state once its deadline is taken into account;
 - `quarter_hour(column)`, `label(column, :name)` and `exact_sum(...)` are each store's to spell.
 """
@@ -23,6 +24,11 @@ PARAMETER = re.compile(r"(?<![:\w]):([a-z_]+)")
 _UNDER = re.compile(r"under\(([\w.]+), (:\w+)\)")
 # "0" is the character after "/".
 _UNDER_SQL = r"(\1 >= \2 AND \1 < \2 || '0' AND (\1 = \2 OR \1 >= \2 || '/'))"
+_UNDER_KEY = re.compile(r"under_key\(([\w.]+), (:\w+)\)")
+# ";" is the character after ":".
+_UNDER_KEY_SQL = (
+    r"(\1 >= \2 AND \1 < \2 || ';' AND substr(\1, length(\2) + 1, 1) IN ('', '/', ':'))"
+)
 _STATE_NOW = (
     "(CASE WHEN state = 'held' AND expires_at <= :now THEN CASE WHEN doubted OR "
     "on_expire = 'doubt' THEN 'in_doubt' ELSE 'expired' END ELSE state END)"
@@ -49,7 +55,7 @@ def statement(kind: type[Lookup[Any]], absent: frozenset[str], dialect: Mapping[
         if not ("-- optional" in line and absent.intersection(PARAMETER.findall(line)))
     ]
     sql = _UNDER.sub(_UNDER_SQL, "\n".join(lines).strip().removesuffix(";"))
-    sql = sql.replace("state_now", _STATE_NOW)
+    sql = _UNDER_KEY.sub(_UNDER_KEY_SQL, sql).replace("state_now", _STATE_NOW)
     for pattern, spelling in dialect.items():
         sql = re.sub(pattern, spelling, sql)
     limit = getattr(kind, "limit", None)

@@ -61,8 +61,12 @@ def parse_actor(value: object) -> str:
     return parse_word(value, "actor")
 
 
-def maybe_key(value: object) -> str | None:
-    return None if value is None else parse_word(value, "key", MAX_NAME_BYTES)
+def parse_key(value: object, field: str = "key") -> str:
+    return parse_word(value, field, MAX_NAME_BYTES)
+
+
+def maybe_key(value: object, field: str = "key") -> str | None:
+    return None if value is None else parse_key(value, field)
 
 
 def parse_name(value: object, field: str = "name") -> str:
@@ -115,6 +119,11 @@ def prefixes(path: str) -> tuple[str, ...]:
     """`a`, `a/b` and `a/b/c` for `a/b/c`."""
     parts = path.split("/")
     return tuple("/".join(parts[: depth + 1]) for depth in range(len(parts)))
+
+
+def key_prefixes(key: str) -> tuple[str, ...]:
+    """`a`, `a:b` and `a:b/c` for `a:b/c`."""
+    return (*(key[: cut.start()] for cut in re.finditer("[/:]", key)), key)
 
 
 def root_of(path: str) -> str:

@@ -1,7 +1,10 @@
 """Users' results, records and facts, which are stored as JSON text."""
 
+import inspect
 import json
-from typing import Any
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, get_type_hints
 
 import msgspec
 
@@ -48,6 +51,19 @@ def as_type(value: object, annotation: Any) -> Any:
         raise ValueError(type(error).__name__) from None
 
 
+def return_type(function: Any) -> Any:
+    while isinstance(function, partial):
+        function = function.func
+    function = inspect.unwrap(function)
+    annotation = getattr(function, "__annotations__", {}).get("return", Any)
+    # Only this one: the arguments' types may be imported for type checkers alone.
+    alone = SimpleNamespace(__annotations__={"return": annotation})
+    try:
+        return get_type_hints(alone, getattr(function, "__globals__", {}))["return"]
+    except (NameError, TypeError, SyntaxError):
+        return Any
+
+
 def same_json(one: str, other: str) -> bool:
     """Whatever the order of keys; but true is not 1."""
     return one == other or _canonical(one) == _canonical(other)
@@ -68,7 +84,9 @@ def _is_too_deep(value: object) -> bool:
         containers = [each for each in level if isinstance(each, dict | list | tuple)]
         if not containers:
             return False
-        level = [x for each in containers for x in (each.values() if isinstance(each, dict) else each)]
+        level = [
+            x for each in containers for x in (each.values() if isinstance(each, dict) else each)
+        ]
     return True
 
 

@@ -16,6 +16,7 @@ SECOND = 1_000_000
 MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
+MIN_LEASE = SECOND // 10
 MAX_DURATION = 3660 * DAY
 FIRST_YEAR, LAST_YEAR = 1980, 2199
 
@@ -41,6 +42,13 @@ def parse_duration(value: object, field: str, *, allow_zero: bool = False) -> in
             f"The {field} must be {lowest} and at most 10 years, not {quoted(value)}.", field=field
         )
     return round(micros)
+
+
+def parse_lease(value: object) -> int:
+    lease = parse_duration(value, "lease")
+    if lease < MIN_LEASE:
+        raise Invalid("A lease must be at least 100ms, or no heartbeat can keep it.", field="lease")
+    return lease
 
 
 def _length(value: object) -> float | None:

@@ -124,8 +124,10 @@ def _holders(tx: Tx, place: Place, payer: str, gauge: Gauge) -> list[Holder]:
 
 def _describe(holder: Holder, unit: str, now: Micros) -> str:
     amount = show_amount(holder.amount, unit)
-    if holder.expires_at is None:
+    if holder.state == "in_doubt":
         return f"{holder.actor} holds {amount} in doubt ({holder.id}) until somebody settles it."
+    if holder.expires_at is None:
+        return f"{holder.actor} holds {amount} for an effect that has not ended ({holder.id})."
     until = show_time(to_micros(holder.expires_at), now)
     if holder.state == "delegated":
         return f"{holder.actor} set aside {amount} for {holder.envelope} until {until}."

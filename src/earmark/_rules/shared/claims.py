@@ -12,6 +12,8 @@ from earmark._rules.freezes import freezes_on, refuse_if_frozen
 from earmark._values.times import Micros, show_time, to_datetime
 from earmark.errors import ClaimLost, Taken
 
+MAX_SLOTS = 1000
+MAX_NAMES_AT_ONCE = 256
 ALL_CLAIMS_LOCK = "claims"
 """Choosing among many names takes this exclusively, instead of a lock for each."""
 
@@ -45,6 +47,8 @@ class ClaimRow(Row, frozen=True):
     holders: tuple[Slot, ...] = ()
     done_by: str | None = None
     done_at: Micros | None = None
+    given_up: tuple[int, ...] = ()
+    """The last few fences that ended on purpose, perhaps in a process that resumed them."""
 
     def live(self, now: Micros) -> list[Slot]:
         return [slot for slot in self.holders if now < slot.expires_at]
@@ -72,6 +76,9 @@ class Proof(Struct, frozen=True):
     name: str
     fence: int
     secret: str
+
+    def __repr__(self) -> str:
+        return f"<Proof of {self.name}, fence {self.fence}>"
 
 
 class Lease(Struct, frozen=True):
@@ -209,13 +216,18 @@ def held_slot(tx: Tx, proof: Proof) -> tuple[ClaimRow, Slot]:
     for slot in live:
         if slot.fence == proof.fence and slot.secret_hash == _hashed(proof.secret):
             return row, slot
-    now = f"{live[-1].caller.actor} has it now, with fence {live[-1].fence}" if live else "It is free"
+    now = (
+        f"{live[-1].caller.actor} has it now, with fence {live[-1].fence}" if live else "It is free"
+    )
+    given_up = proof.fence in row.given_up
     raise ClaimLost(
-        f"Your claim on {row.name} (fence {proof.fence}) has run out or was given up. "
+        f"Your claim on {row.name} (fence {proof.fence}) "
+        f"{'was given up' if given_up else 'has run out'}. "
         f"{f'{row.done_by} has marked it done' if row.done_by else now}. "
         "Stop, and read again before you go on.",
         name=row.name,
         fence=proof.fence,
+        given_up=given_up,
         holders=tuple(slot.holder() for slot in live),
     )
 
@@ -274,7 +286,8 @@ def _renew(tx: Tx, row: ClaimRow, slot: Slot) -> Slot:
 
 
 def _vacate(tx: Tx, row: ClaimRow, slot: Slot, *, done: bool) -> None:
-    row = replace(row, holders=tuple(s for s in row.holders if s.fence != slot.fence))
+    others = tuple(other for other in row.holders if other.fence != slot.fence)
+    row = replace(row, holders=others, given_up=(slot.fence, *row.given_up[:7]))
     tx.put(replace(row, done_by=tx.caller.actor, done_at=tx.now) if done else row)
     tx.emit("claim.done" if done else "claim.released", row.name, {"fence": slot.fence})
 

@@ -11,20 +11,24 @@ from earmark._rules.base import Command, Key, Locks, Tx
 from earmark._rules.budgets.holds import Reserve, reserve
 from earmark._rules.budgets.places import find_hold, tree_locks
 from earmark._rules.freezes import refuse_if_frozen
-from earmark._rules.shared.claims import ClaimRow, Proof, Take, claim_locks, held_slot, take
+from earmark._rules.shared.claims import ClaimRow, Lease, Proof, Take, claim_locks, held_slot, take
 from earmark._rules.shared.effect_end import lapse_effect
 from earmark._rules.shared.effect_rows import EffectRow, effect_id, effect_lock, locked_effect
 from earmark._rules.shared.facts import FACTS_LOCK, FactRow, check_fact
 from earmark._rules.shared.rates import RateRow, Throttle, throttle
 from earmark._rules.shared.records import RecordRow, check_version, record_lock
 from earmark._values.amounts import Units
+from earmark._values.times import to_datetime
+
+MAX_UNCHANGED = 32
 
 
 class Start(Struct, frozen=True):
-    outcome: Literal["run", "verify", "done", "wait", "in_doubt"]
+    outcome: Literal["run", "verify", "done", "wait", "again", "in_doubt"]
     effect: Effect
     hold: HoldInfo | None = None
-    fence: int | None = None
+    lease: Lease | None = None
+    """On the claim that it took for itself."""
 
 
 class StartEffect(Command[Start], frozen=True):
@@ -78,7 +82,7 @@ def start_effect(command: StartEffect, tx: Tx) -> Start:
             return _granted(tx, "verify", row)
         return Start("wait", row.info(tx.now))
     if row.runner == tx.request_id:
-        return Start("wait", row.info(tx.now))  # This request is used up; the next one decides.
+        return Start("again", row.info(tx.now))  # This request is used up; the next one decides.
     if row.state == "not_done" or tx.now < row.first_started_at + (command.idempotent or 0):
         return _run(tx, command, row)
     if not command.can_verify:
@@ -93,9 +97,9 @@ def _run(tx: Tx, command: StartEffect, earlier: EffectRow | None) -> Start:
     claim, caller = command.claim, tx.caller
     tx.about = claim.name if claim else next((name for name, _ in command.records), None)
     refuse_if_frozen(tx, command.key, is_key=True)
-    fence = None
+    lease = None
     if isinstance(claim, Take):
-        fence = take(claim, tx).fence
+        lease = take(claim, tx)
     elif claim is not None:
         held_slot(tx, claim)
         refuse_if_frozen(tx, claim.name)
@@ -125,14 +129,14 @@ def _run(tx: Tx, command: StartEffect, earlier: EffectRow | None) -> Start:
         about=tx.about,
         hold=hold.id if hold else None,
         claim=claim.name if claim else None,
-        fence=fence,
+        fence=lease.fence if lease else None,
         doubted=in_doubt is not None,
         cleared=earlier.cleared if earlier else 0,
     )
     tx.put(row)
     data = {"attempt": row.attempt, "hold": row.hold, "claim": row.claim}
     tx.emit("effect.started", row.key, data)
-    return Start("run", row.info(tx.now), hold, fence)
+    return Start("run", row.info(tx.now), hold, lease)
 
 
 def _money(tx: Tx, command: StartEffect, kept: HoldInfo | None) -> HoldInfo | None:
@@ -146,8 +150,10 @@ def _money(tx: Tx, command: StartEffect, kept: HoldInfo | None) -> HoldInfo | No
 
 
 def _granted(tx: Tx, outcome: Literal["run", "verify"], row: EffectRow) -> Start:
-    fence = row.fence if outcome == "run" else None
-    return Start(outcome, row.info(tx.now), _hold_of(tx, row), fence)
+    lease = None
+    if outcome == "run" and row.claim and row.fence and row.lease_until:
+        lease = Lease(row.claim, row.fence, row.lease_until - tx.now, to_datetime(row.lease_until))
+    return Start(outcome, row.info(tx.now), _hold_of(tx, row), lease)
 
 
 def _hold_of(tx: Tx, row: EffectRow) -> HoldInfo | None:

@@ -15,6 +15,7 @@ from earmark.errors import Invalid, Outdated, Stale
 FACTS_LOCK = "facts"
 """One lock for all, since a diagnosis rests on a web of them and they change seldom."""
 
+MAX_BASES = 32
 _OBSERVERS_KEPT = 16
 _MAX_FOUNDATIONS = 256
 

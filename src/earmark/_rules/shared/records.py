@@ -3,7 +3,7 @@
 Values stay out of the journal and out of answers, so that erasing reaches every copy.
 """
 
-from typing import Any
+from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
@@ -23,7 +23,7 @@ class RecordRow(Row, frozen=True, gc=False):
     """The latest version. It outlives a delete, so that no version number comes round again."""
 
     table = "records"
-    key_columns = ("name",)
+    key_columns: ClassVar[tuple[str, ...]] = ("name",)
 
     name: str
     version: int

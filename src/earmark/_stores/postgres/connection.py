@@ -31,6 +31,8 @@ _encode = msgspec.json.Encoder().encode
 _PLANNING = """
     set_config('search_path', 'earmark', true), set_config('jit', 'off', true),
     set_config('statement_timeout', $1, true)"""
+_TRY_LOCK = """CASE WHEN exclusive THEN pg_try_advisory_xact_lock(id)
+    ELSE pg_try_advisory_xact_lock_shared(id) END"""
 _START_READING = f"SELECT {_PLANNING}, set_config('plan_cache_mode', 'force_custom_plan', true)"
 _START_WRITING = f"""SELECT {_PLANNING},
     set_config('plan_cache_mode', 'force_generic_plan', true),
@@ -40,16 +42,17 @@ _START_WRITING = f"""SELECT {_PLANNING},
     CASE current_setting('synchronous_commit')
         WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END,
     set_config('lock_timeout', $2, true),
-    ARRAY(
-        SELECT CASE WHEN exclusive THEN pg_advisory_xact_lock(id)::text
-            ELSE pg_advisory_xact_lock_shared(id)::text END
-        FROM unnest($3::bigint[], $4::boolean[]) AS wanted (id, exclusive)
-    )"""
+    to_json(ARRAY(
+        SELECT id FROM unnest($3::bigint[], $4::boolean[]) AS wanted (id, exclusive)
+        WHERE CASE
+            WHEN {_TRY_LOCK} THEN FALSE
+            WHEN exclusive THEN pg_advisory_xact_lock(id)::text = ''
+            ELSE pg_advisory_xact_lock_shared(id)::text = '' END
+    )) AS waited_for"""
 _MORE_TIME = "SELECT set_config('statement_timeout', $1, true)"
-_TRY_LOCKS = """SELECT to_json(ARRAY(
+_TRY_LOCKS = f"""SELECT to_json(ARRAY(
     SELECT id FROM unnest($1::bigint[], $2::boolean[]) AS wanted (id, exclusive)
-    WHERE NOT CASE WHEN exclusive THEN pg_try_advisory_xact_lock(id)
-        ELSE pg_try_advisory_xact_lock_shared(id) END))"""
+    WHERE NOT {_TRY_LOCK}))"""
 _JOURNAL_WRITERS = """SELECT json_build_array(
     (SELECT coalesce(max(seq), 0) FROM earmark.journal),
     ARRAY(
@@ -89,7 +92,10 @@ class PostgresConnection:
         settings = [_millis(wait + _GRACE_SECONDS), _millis(lock_wait), *_lock_arrays(locks)]
         # The read is a statement of its own, so that it sees what the last lock holder wrote.
         opening = [("BEGIN ISOLATION LEVEL READ COMMITTED", ()), (_START_WRITING, settings)]
-        return self._read(opening, keys, scans)
+        opened, loaded = self._read(opening, keys, scans)
+        if ids := set(msgspec.json.decode(opened.get_value(0, opened.nfields - 1))):
+            loaded.waited_for = {name for name in locks if lock_id(name) in ids}
+        return loaded
 
     def allow_until(self, deadline: float) -> None:
         self._wire.run([(_MORE_TIME, [_millis(deadline - time.monotonic())])], self._deadline)
@@ -108,7 +114,7 @@ class PostgresConnection:
             ("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", ()),
             (_START_READING, [_millis(deadline - time.monotonic())]),
         ]
-        return self._read(opening, (), ()).header
+        return self._read(opening, (), ())[1].header
 
     def journal_end(self, deadline: float) -> int:
         # Cursors are handed out before the commit. Whoever has an earlier one than the last
@@ -162,11 +168,12 @@ class PostgresConnection:
 
     def _read(
         self, opening: list[Any], keys: Collection[Key], scans: Collection[Scan[Any]]
-    ) -> Loaded:
+    ) -> tuple[Any, Loaded]:
         reads = _Reads(keys, scans)
-        result = self._wire.run([*opening, reads.statement(with_header=True)], self._deadline)[-1]
+        statements = [*opening, reads.statement(with_header=True)]
+        opened, result = self._wire.run(statements, self._deadline)
         header: Header = _decoded(Header, 0, result.get_value(0, 0))
-        return Loaded(header.checked(self._address), *reads.decode(result, first_column=1))
+        return opened, Loaded(header.checked(self._address), *reads.decode(result, first_column=1))
 
     def _read_more(
         self, keys: Collection[Key], scans: Collection[Scan[Any]]

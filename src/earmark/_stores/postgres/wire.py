@@ -160,6 +160,8 @@ def translated(error: psycopg.Error, address: str) -> Exception:
         return Unavailable(
             f"The disk of {address} is full, so nothing is permitted. Free some space there."
         )
+    if state == "53200":
+        return error  # The batch wants more locks than are left, so the engine splits it.
     if state[:2] in ("08", "25", "53", "57", "58") or state in _PREPARED_ELSEWHERE:
         return Interrupted(cause)
     return error

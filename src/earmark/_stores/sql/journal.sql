@@ -1,7 +1,7 @@
 -- name: journal_page
 SELECT * FROM journal
 WHERE seq > :after AND seq <= :until
-    AND under(subject, :subject) -- optional
+    AND (under_key(subject, :subject) OR under_key(about, :subject)) -- optional
     AND ref = :ref -- optional
     AND actor = :actor -- optional
     AND at >= :since -- optional

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from msgspec.structs import asdict
 
 from earmark._rules.base import Entry, Key, Lookup, Row, Scan
-from earmark._stores.base import Blocked, Changes, Collision, Header, Loaded, Unusable
+from earmark._stores.base import WHOLE_STORE, Blocked, Changes, Collision, Header, Loaded, Unusable
 from earmark._stores.columns import rows_by_table, updates_by_table
 from earmark._stores.sqlite import mapping
 from earmark._stores.sqlite.turnstile import Turnstile
@@ -87,9 +87,9 @@ class SqliteConnection:
         patient: bool,
     ) -> Loaded:
         with self._translated:
-            self._begin_writing(deadline)
+            waited = self._begin_writing(deadline)
             # A read costs no round trip here, so rows are loaded only when a rule asks.
-            return Loaded(self._header(), self.load(keys), {})
+            return Loaded(self._header(), self.load(keys), {}, [WHOLE_STORE] if waited else ())
 
     def allow_until(self, deadline: float) -> None:
         pass  # Only the wait for the turn has a deadline.
@@ -158,11 +158,12 @@ class SqliteConnection:
         if self._turnstile:
             self._turnstile.close()
 
-    def _begin_writing(self, deadline: float) -> None:
+    def _begin_writing(self, deadline: float) -> bool:
         self._turnstile = self._turnstile or Turnstile(self._path)
-        self._turnstile.enter(deadline)
+        waited = self._turnstile.enter(deadline)
         self._writing = True
         self._db.execute("BEGIN IMMEDIATE")
+        return waited
 
     def _end(self, statement: str) -> None:
         if self._db.in_transaction:

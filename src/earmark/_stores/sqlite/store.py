@@ -36,6 +36,7 @@ class SqliteStore:
         )
         try:
             db.execute("PRAGMA synchronous = FULL")
+            db.execute("PRAGMA secure_delete = ON")  # Erased values leave the file too.
             # On macOS a plain fsync stops at the drive's cache.
             db.execute("PRAGMA fullfsync = ON")
         except sqlite3.Error:

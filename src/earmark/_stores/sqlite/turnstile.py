@@ -22,12 +22,13 @@ class Turnstile:
         self._waiting = self._wanted = self._closed = False
         self._failure: Exception | None = None
 
-    def enter(self, deadline: float) -> None:
+    def enter(self, deadline: float) -> bool:
+        """Whether it had to wait."""
         with self._lock:
             if not self._waiting:
                 try:
                     self._pass(portalocker.LOCK_EX | portalocker.LOCK_NB)
-                    return
+                    return False
                 except portalocker.AlreadyLocked:
                     # A blocking file lock has no timeout, so a thread does the waiting.
                     self._waiting = True
@@ -42,6 +43,7 @@ class Turnstile:
                 self._wanted = False
             if self._failure:
                 raise self._failure
+            return True
 
     def leave(self) -> None:
         portalocker.unlock(self._turn)

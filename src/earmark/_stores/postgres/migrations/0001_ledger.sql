@@ -19,9 +19,11 @@ CREATE TABLE journal (
     kind text NOT NULL,
     subject text COLLATE "C" NOT NULL,
     ref text COLLATE "C",
-    data jsonb NOT NULL
+    data jsonb NOT NULL,
+    about text COLLATE "C"
 );
 CREATE INDEX journal_by_subject ON journal (subject);
+CREATE INDEX journal_by_about ON journal (about) WHERE about IS NOT NULL;
 
 CREATE TABLE receipts (
     request text COLLATE "C" PRIMARY KEY,
@@ -129,3 +131,110 @@ CREATE TABLE delegated_paths (
     path text COLLATE "C" PRIMARY KEY,
     delegation text COLLATE "C" NOT NULL
 );
+
+CREATE TABLE effects (
+    key text COLLATE "C" PRIMARY KEY,
+    id text NOT NULL,
+    state text NOT NULL CHECK (state IN ('running', 'in_doubt', 'done', 'not_done')),
+    attempt bigint NOT NULL,
+    runner text NOT NULL,
+    actor text NOT NULL,
+    host text NOT NULL,
+    pid bigint NOT NULL,
+    started_at timestamptz NOT NULL,
+    first_started_at timestamptz NOT NULL,
+    lease_until timestamptz CHECK (lease_until IS NOT NULL OR state <> 'running'),
+    about text,
+    hold text,
+    claim text,
+    fence bigint,
+    doubted boolean NOT NULL,
+    cleared bigint NOT NULL,
+    verifier text,
+    cause text,
+    finished_at timestamptz,
+    result text CHECK ((result IS NOT NULL) = (result_state = 'stored')),
+    result_state text NOT NULL
+);
+CREATE INDEX effects_by_time ON effects (started_at);
+CREATE INDEX effects_open ON effects (started_at) WHERE state IN ('running', 'in_doubt');
+
+CREATE TABLE claims (
+    name text COLLATE "C" PRIMARY KEY,
+    fence bigint NOT NULL,
+    holders jsonb NOT NULL,
+    done_by text,
+    done_at timestamptz,
+    given_up jsonb NOT NULL
+);
+CREATE INDEX claims_held ON claims (name) WHERE holders <> '[]';
+
+-- Users' values are JSON in a text column, so that they come back exactly as they were written.
+CREATE TABLE records (
+    name text COLLATE "C" PRIMARY KEY,
+    version bigint NOT NULL,
+    value text CHECK ((value IS NULL) = deleted),
+    actor text NOT NULL,
+    updated_at timestamptz NOT NULL,
+    deleted boolean NOT NULL,
+    erased boolean NOT NULL
+);
+
+CREATE TABLE record_versions (
+    name text COLLATE "C" NOT NULL,
+    version bigint NOT NULL,
+    value text CHECK ((value IS NULL) = (deleted OR erased)),
+    actor text NOT NULL,
+    updated_at timestamptz NOT NULL,
+    deleted boolean NOT NULL,
+    erased boolean NOT NULL,
+    PRIMARY KEY (name, version)
+);
+CREATE INDEX record_versions_kept ON record_versions (name, version) WHERE value IS NOT NULL;
+
+CREATE TABLE rates (
+    name text COLLATE "C" PRIMARY KEY,
+    spelled text NOT NULL,
+    count numeric NOT NULL,
+    per bigint NOT NULL CHECK (per > 0),
+    burst numeric NOT NULL,
+    level numeric NOT NULL,
+    as_of timestamptz NOT NULL,
+    paused_in_all bigint NOT NULL,
+    last_actor text
+);
+
+CREATE TABLE facts (
+    name text COLLATE "C" PRIMARY KEY,
+    version bigint NOT NULL,
+    sightings jsonb NOT NULL,
+    looks bigint NOT NULL,
+    probe_failure text,
+    prober text,
+    probing_actor text,
+    probe_until timestamptz
+);
+
+CREATE TABLE friction (
+    id text COLLATE "C" PRIMARY KEY,
+    at timestamptz NOT NULL,
+    subject text NOT NULL,
+    cause text NOT NULL,
+    actor text NOT NULL,
+    blocked_by text,
+    waits bigint NOT NULL,
+    waited bigint NOT NULL,
+    refusals bigint NOT NULL
+);
+CREATE INDEX friction_by_age ON friction (at);
+
+CREATE TABLE presence (
+    client text COLLATE "C" NOT NULL,
+    actor text COLLATE "C" NOT NULL,
+    at timestamptz NOT NULL,
+    host text NOT NULL,
+    pid bigint NOT NULL,
+    alive_until timestamptz NOT NULL,
+    PRIMARY KEY (client, actor)
+);
+CREATE INDEX presence_by_age ON presence (at);

@@ -18,9 +18,11 @@ CREATE TABLE journal (
     kind TEXT NOT NULL,
     subject TEXT NOT NULL,
     ref TEXT,
-    data TEXT NOT NULL
+    data TEXT NOT NULL,
+    about TEXT
 );
 CREATE INDEX journal_by_subject ON journal (subject);
+CREATE INDEX journal_by_about ON journal (about) WHERE about IS NOT NULL;
 
 CREATE TABLE receipts (
     request TEXT PRIMARY KEY,
@@ -128,3 +130,110 @@ CREATE TABLE delegated_paths (
     path TEXT PRIMARY KEY,
     delegation TEXT NOT NULL
 ) WITHOUT ROWID;
+
+CREATE TABLE effects (
+    key TEXT PRIMARY KEY,
+    id TEXT NOT NULL,
+    state TEXT NOT NULL CHECK (state IN ('running', 'in_doubt', 'done', 'not_done')),
+    attempt INTEGER NOT NULL,
+    runner TEXT NOT NULL,
+    actor TEXT NOT NULL,
+    host TEXT NOT NULL,
+    pid INTEGER NOT NULL,
+    started_at INTEGER NOT NULL,
+    first_started_at INTEGER NOT NULL,
+    lease_until INTEGER CHECK (lease_until IS NOT NULL OR state <> 'running'),
+    about TEXT,
+    hold TEXT,
+    claim TEXT,
+    fence INTEGER,
+    doubted INTEGER NOT NULL,
+    cleared INTEGER NOT NULL,
+    verifier TEXT,
+    cause TEXT,
+    finished_at INTEGER,
+    result TEXT CHECK ((result IS NOT NULL) = (result_state = 'stored')),
+    result_state TEXT NOT NULL
+);
+CREATE INDEX effects_by_time ON effects (started_at);
+CREATE INDEX effects_open ON effects (started_at) WHERE state IN ('running', 'in_doubt');
+
+CREATE TABLE claims (
+    name TEXT PRIMARY KEY,
+    fence INTEGER NOT NULL,
+    holders TEXT NOT NULL,
+    done_by TEXT,
+    done_at INTEGER,
+    given_up TEXT NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX claims_held ON claims (name) WHERE holders <> '[]';
+
+-- Users' values are JSON in a text column, so that they come back exactly as they were written.
+CREATE TABLE records (
+    name TEXT PRIMARY KEY,
+    version INTEGER NOT NULL,
+    value TEXT CHECK ((value IS NULL) = deleted),
+    actor TEXT NOT NULL,
+    updated_at INTEGER NOT NULL,
+    deleted INTEGER NOT NULL,
+    erased INTEGER NOT NULL
+);
+
+CREATE TABLE record_versions (
+    name TEXT NOT NULL,
+    version INTEGER NOT NULL,
+    value TEXT CHECK ((value IS NULL) = (deleted OR erased)),
+    actor TEXT NOT NULL,
+    updated_at INTEGER NOT NULL,
+    deleted INTEGER NOT NULL,
+    erased INTEGER NOT NULL,
+    PRIMARY KEY (name, version)
+);
+CREATE INDEX record_versions_kept ON record_versions (name, version) WHERE value IS NOT NULL;
+
+CREATE TABLE rates (
+    name TEXT PRIMARY KEY,
+    spelled TEXT NOT NULL,
+    count TEXT NOT NULL,
+    per INTEGER NOT NULL CHECK (per > 0),
+    burst TEXT NOT NULL,
+    level TEXT NOT NULL,
+    as_of INTEGER NOT NULL,
+    paused_in_all INTEGER NOT NULL,
+    last_actor TEXT
+) WITHOUT ROWID;
+
+CREATE TABLE facts (
+    name TEXT PRIMARY KEY,
+    version INTEGER NOT NULL,
+    sightings TEXT NOT NULL,
+    looks INTEGER NOT NULL,
+    probe_failure TEXT,
+    prober TEXT,
+    probing_actor TEXT,
+    probe_until INTEGER
+);
+
+CREATE TABLE friction (
+    id TEXT PRIMARY KEY,
+    at INTEGER NOT NULL,
+    subject TEXT NOT NULL,
+    cause TEXT NOT NULL,
+    actor TEXT NOT NULL,
+    blocked_by TEXT,
+    waits INTEGER NOT NULL,
+    waited INTEGER NOT NULL,
+    refusals INTEGER NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX friction_by_age ON friction (at);
+
+CREATE TABLE presence (
+    client TEXT NOT NULL,
+    actor TEXT NOT NULL,
+    at INTEGER NOT NULL,
+    host TEXT NOT NULL,
+    pid INTEGER NOT NULL,
+    alive_until INTEGER NOT NULL,
+    PRIMARY KEY (client, actor)
+) WITHOUT ROWID;
+CREATE INDEX presence_by_age ON presence (at);

@@ -1,0 +1,245 @@
+"""Claims in the caller's hands, and `em.claims`."""
+
+from __future__ import annotations
+
+import builtins
+import logging
+import re
+import secrets
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime
+from itertools import islice
+from typing import Generic, TypeVar
+
+from earmark._client.arguments import maybe_count, maybe_path, parse_count
+from earmark._client.flows import Flow
+from earmark._client.handles import AsyncScope, BlockingScope, Scope
+from earmark._client.heartbeat import Renewal
+from earmark._client.link import Link
+from earmark._client.patience import parse_wait
+from earmark._client.twins import Acting, Awaiting, Blocking, operation, scoped_operation
+from earmark._queries.shared import GetClaim, ListClaims
+from earmark._results.shared import ClaimStatus
+from earmark._rules.base import Command
+from earmark._rules.shared.claims import (
+    MAX_NAMES_AT_ONCE,
+    MAX_SLOTS,
+    EndClaim,
+    Lease,
+    Proof,
+    RenewClaim,
+    Reopen,
+    ResumeClaim,
+    Take,
+    TakeAny,
+    Terms,
+)
+from earmark._values.names import parse_flag, parse_name, quoted
+from earmark._values.times import Duration, parse_duration, parse_lease
+from earmark.errors import ClaimLost, Frozen, Invalid, Unavailable
+
+T = TypeVar("T")
+
+_log = logging.getLogger("earmark")
+_TOKEN = re.compile(r"(\d{1,18})\.([0-9a-f]{32})\.(.+)", re.ASCII)
+
+
+class ClaimHandle(Scope):
+    name: str
+    fence: int
+    """Higher for each new holder. A system that refuses lower ones is safe from a paused holder."""
+    expires_at: datetime
+    """As of the last `check`. The heartbeat moves it on."""
+
+    _info: Lease
+
+    def __init__(self, link: Link, actor: str, lease: Lease, secret: str) -> None:
+        super().__init__(link, actor)
+        self._info, self._proof = lease, Proof(lease.name, lease.fence, secret)
+        self._renewal: Renewal | None = None
+        self._ended = self._is_done = self._knows_it_lost = False
+
+    def __repr__(self) -> str:
+        return f"<Claim {self.name}, fence {self.fence}>"
+
+    @property
+    def token(self) -> str:
+        """Lets another process take part, with `em.claims.resume`. Treat it as a secret."""
+        return f"{self.fence}.{self._proof.secret}.{self.name}"
+
+    @operation
+    def check(self) -> Flow[None]:
+        """Raise `ClaimLost` unless the claim is still yours. If it is, its lease starts again."""
+        self._info = yield from self._under_claim(self, RenewClaim(self._proof))
+
+    @operation
+    def release(self) -> Flow[None]:
+        """Let others have it. Raises `ClaimLost` if it had run out."""
+        if not self._ended:
+            yield from self._end(done=False)
+
+    @operation
+    def done(self) -> Flow[None]:
+        """Mark the work finished: it isn't handed out again until `em.claims.reopen`."""
+        if not self._is_done:
+            yield from self._end(done=True)
+
+    def _keep_alive(self) -> None:
+        command = RenewClaim(self._proof)
+        self._renewal = self._link.keep_renewing(command, self._actor, self._info.length)
+
+    def _under_claim(self, sender: Acting, command: Command[T]) -> Flow[T]:
+        try:
+            return (yield from sender._send(command))
+        except ClaimLost:
+            self._knows_it_lost, self._renewal = True, None
+            raise
+
+    def _end(self, *, done: bool) -> Flow[None]:
+        if not done:
+            self._renewal = None  # If the store is down, it then ends by running out.
+        self._info = yield from self._under_claim(self, EndClaim(self._proof, done))
+        self._ended, self._is_done, self._renewal = True, done, None
+
+    def _enter(self) -> None:
+        pass
+
+    def _exit(self, error: BaseException | None) -> Flow[None]:
+        if self._ended or self._knows_it_lost:
+            return
+        try:
+            yield from self._end(done=False)
+        except ClaimLost as lost:
+            if not lost.given_up:
+                if error is None:
+                    raise  # The block may have overlapped another holder's.
+                error.add_note(f"earmark: {lost}")
+        except Unavailable as failure:
+            _log.warning("The claim on %s stays until its lease ends. %s", self.name, failure)
+
+    def _give_back(self) -> Flow[None]:
+        with suppress(ClaimLost):
+            yield from self._end(done=False)
+
+
+class Claim(ClaimHandle, BlockingScope):
+    """A name that you have to yourself. A heartbeat renews it for as long as you keep this object.
+
+    The end of a `with` block releases it, and raises `ClaimLost` if it ran out unnoticed.
+    """
+
+
+class AsyncClaim(ClaimHandle, AsyncScope):
+    """A `Claim` whose methods are awaited."""
+
+
+C = TypeVar("C", bound=ClaimHandle)
+
+
+def new_secret() -> str:
+    return secrets.token_hex(16)
+
+
+def _terms(lease: Duration, slots: int, max_runtime: Duration | None) -> Terms:
+    if parse_count(slots, "slots", least=1) > MAX_SLOTS:
+        raise Invalid(f"A claim has at most {MAX_SLOTS:,} slots.", field="slots")
+    longest = None if max_runtime is None else parse_duration(max_runtime, "max_runtime")
+    return Terms(new_secret(), parse_lease(lease), slots, longest)
+
+
+class _Claiming(Acting, Generic[C]):
+    _claim: type[C]
+
+    def _holding(self, lease: Lease, secret: str) -> C:
+        claim = self._claim(self._link, self._actor, lease, secret)
+        claim._keep_alive()
+        return claim
+
+
+class TakingCalls(_Claiming[C]):
+    @scoped_operation
+    def claim(
+        self,
+        name: str,
+        *,
+        lease: Duration = "60s",
+        wait: Duration = 0,
+        slots: int = 1,
+        max_runtime: Duration | None = None,
+    ) -> Flow[C]:
+        """Take `name`, or one of its `slots`. Raises `Taken`, after `wait` if you give one.
+
+        A heartbeat renews the `lease`, so that is how long the name stays taken after a crash.
+        No renewal goes past `max_runtime`, which frees it from a holder that hangs.
+        """
+        command = Take(parse_name(name), _terms(lease, slots, max_runtime))
+        granted = yield from self._send_patiently(command, parse_wait(wait))
+        return self._holding(granted, command.terms.secret)
+
+    @operation
+    def claim_any(
+        self,
+        names: Iterable[str],
+        *,
+        lease: Duration = "60s",
+        slots: int = 1,
+        max_runtime: Duration | None = None,
+    ) -> Flow[C | None]:
+        """Take the first of `names` that is neither taken nor done. None if there is none.
+
+        Raises `Frozen` if only frozen ones are left.
+        """
+        if isinstance(names, str | bytes) or not isinstance(names, Iterable):
+            raise Invalid(f"claim_any takes a list of names, not {quoted(names)}.", field="names")
+        terms, rest, frozen = _terms(lease, slots, max_runtime), iter(names), None
+        while some := tuple(map(parse_name, islice(rest, MAX_NAMES_AT_ONCE))):
+            try:
+                if granted := (yield from self._send(TakeAny(some, terms))):
+                    return self._holding(granted, terms.secret)
+            except Frozen as refusal:
+                frozen = refusal
+        if frozen:
+            raise frozen
+        return None
+
+
+class ClaimCalls(_Claiming[C]):
+    @scoped_operation
+    def resume(self, token: str) -> Flow[C]:
+        """Go on with a live claim in this process, given its `token`. Raises `ClaimLost`."""
+        found = _TOKEN.fullmatch(token.strip()) if isinstance(token, str) else None
+        if found is None:
+            raise Invalid("That is not a claim's token. Pass claim.token whole.", field="token")
+        proof = Proof(parse_name(found[3]), int(found[1]), found[2])
+        return self._holding((yield from self._send(ResumeClaim(proof))), proof.secret)
+
+    @operation
+    def reopen(self, name: str) -> Flow[bool]:
+        """Let a name that was marked done be claimed again. False if it wasn't done."""
+        return self._send(Reopen(parse_name(name)))
+
+    @operation
+    def get(self, name: str) -> Flow[ClaimStatus]:
+        """Who holds `name` now. This is for reading; only `claim` gives leave to work."""
+        return self._ask(GetClaim(parse_name(name)))
+
+    @operation
+    def list(
+        self, prefix: str | None = None, *, done: bool = False, limit: int | None = 1000
+    ) -> Flow[builtins.list[ClaimStatus]]:
+        """The names that are held, or with `done` those that were marked done."""
+        most = maybe_count(limit, "limit")
+        return self._ask(ListClaims(maybe_path(prefix), parse_flag(done, "done"), most))
+
+
+class Claims(ClaimCalls[Claim], Blocking):
+    """Finds, resumes and reopens claims."""
+
+    _claim = Claim
+
+
+class AsyncClaims(ClaimCalls[AsyncClaim], Awaiting):
+    """Finds, resumes and reopens claims."""
+
+    _claim = AsyncClaim
