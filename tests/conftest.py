@@ -5,7 +5,7 @@ import pytest
 
 from earmark.testing import ScratchLedger
 from tests.support.awaited import Awaited, Loop
-from tests.support.postgres import Postgres
+from tests.support.postgres import Postgres, memory_folder
 from tests.support.programs import Missing
 
 pytest_plugins = ["pytester"]
@@ -34,7 +34,7 @@ def private_home(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def postgres():
-    with Postgres() as server:
+    with Postgres(memory_folder()) as server:
         yield server
 
 
@@ -42,8 +42,10 @@ def postgres():
 def url(request, tmp_path):
     """Where an empty ledger may be made, on each store. Its clock is the real one."""
     if request.param == "sqlite":
-        return str(tmp_path / "ledger.db")
-    return request.getfixturevalue("postgres").new_database()
+        yield str(tmp_path / "ledger.db")
+    else:
+        with request.getfixturevalue("postgres").database() as fresh:
+            yield fresh
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
@@ -31,18 +32,25 @@ def unprivileged():
     return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
 
-def server_folder():
-    folder = Path(tempfile.mkdtemp(prefix="earmark-server-"))
+def memory_folder():
+    """Where hundreds of databases come and go quickly, if the system has such a place."""
+    shared = Path("/dev/shm")
+    return shared if shared.is_dir() and shutil.disk_usage(shared).free > 2**31 else None
+
+
+def server_folder(parent=None):
+    folder = Path(tempfile.mkdtemp(prefix="earmark-server-", dir=parent))
     if user := unprivileged():
         os.chown(folder, user["user"], user["group"])
     return folder
 
 
 class Postgres:
-    def __init__(self, **settings):
+    def __init__(self, parent=None, **settings):
         self._bin = postgres_bin()
-        self._folder = server_folder()
-        if unprivileged() and not all(up.stat().st_mode & 1 for up in self._bin.parents):
+        is_private = unprivileged() and not all(up.stat().st_mode & 1 for up in self._bin.parents)
+        self._folder = server_folder(None if is_private else parent)
+        if is_private:
             # A copy fetched into root's own folders is out of the server's reach.
             shutil.copytree(self._bin.parent, self._folder / "program", symlinks=True)
             self._bin = self._folder / "program" / "bin"
@@ -75,6 +83,13 @@ class Postgres:
         with psycopg.connect(self.url(), autocommit=True) as admin:
             admin.execute(f"CREATE DATABASE {name}")
         return self.url(name)
+
+    @contextmanager
+    def database(self):
+        url = self.new_database()
+        yield url
+        with psycopg.connect(self.url(), autocommit=True) as admin:
+            admin.execute(f"DROP DATABASE IF EXISTS {url.rpartition('/')[2]} WITH (FORCE)")
 
     def start(self):
         self._run("pg_ctl", "start", "-w", "-D", self.data, "-l", self._folder / "log")
