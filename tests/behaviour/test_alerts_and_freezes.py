@@ -84,3 +84,10 @@ def test_a_freeze_can_cover_everything_or_one_actor(em, target, frozen):
     with pytest.raises(earmark.Frozen):
         em.acting_as("b").reserve("q", 1)
     assert em.thaw(**target)
+
+
+def test_the_journal_spells_tiny_amounts_plainly(em):
+    em.envelopes.set("tiny", cap="0.0000001", alert_at="0.0000001")
+    em.book("tiny", "0.0000001")
+    assert em.journal("tiny", kind="envelope.set")[0].data["cap"] == "0.0000001"
+    assert em.journal("tiny", kind="alert.threshold")[0].data["share"] == "0.0000001"

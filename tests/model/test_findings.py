@@ -22,7 +22,6 @@ def test_a_block_that_fails_after_its_ttl_raises_the_expiry_alert(em, clock, swe
     assert kinds(em, kind="alert") == ["alert.expired"]
 
 
-@pytest.mark.xfail(strict=True, reason="a total forgets how much of a refund it could not take")
 def test_shrinking_a_capped_refund_makes_up_no_spend(em):
     em.book("p", 2)
     refund = em.book("p", -10)
@@ -30,7 +29,6 @@ def test_shrinking_a_capped_refund_makes_up_no_spend(em):
     assert figures(em, "p") == (0, 0, 10)
 
 
-@pytest.mark.xfail(strict=True, reason="a total forgets how much of a refund it could not take")
 def test_a_correction_and_a_recount_agree_after_a_refund(em):
     estimate = em.reserve("p", 10)
     estimate.commit()
@@ -42,7 +40,6 @@ def test_a_correction_and_a_recount_agree_after_a_refund(em):
     assert corrected == figures(em, "p") == (5, 0, 5)
 
 
-@pytest.mark.xfail(strict=True, reason="a hold forgets which attempt had it before a replay")
 def test_the_first_attempt_can_release_after_two_rejected_replays(em):
     first = em.reserve("p", 4, key="k")
     for _ in range(2):
@@ -52,7 +49,6 @@ def test_the_first_attempt_can_release_after_two_rejected_replays(em):
     assert figures(em, "p") == (0, 0, 10)
 
 
-@pytest.mark.xfail(strict=True, reason="the end of the block sends the refused release again")
 def test_a_refused_release_that_was_handled_is_not_raised_again(em):
     with em.reserve("p", 4, key="k") as hold:
         em.reserve("p", 4, key="k").commit(3)

@@ -130,7 +130,11 @@ class HoldHandle(Scope):
     def release(self) -> Flow[None]:
         """Give the room back, as nothing was spent. Does nothing once a later attempt has it."""
         self._wants_release = True
-        self._info = yield from self._send(Release(self.id, self.envelope, self.attempt))
+        try:
+            self._info = yield from self._send(Release(self.id, self.envelope, self.attempt))
+        except AlreadySettled:
+            self._settled = True
+            raise
         self._settled = True
 
     @operation

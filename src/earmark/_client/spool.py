@@ -20,7 +20,7 @@ from earmark._rules.base import Caller
 from earmark._rules.budgets.settling import Book, Commit, Doubt, Release
 from earmark._rules.shared.effect_end import EndRun
 from earmark._values.names import quoted
-from earmark.errors import EarmarkError, Unavailable
+from earmark.errors import EarmarkError, Invalid, Unavailable
 
 _log = logging.getLogger("earmark")
 _AT_ONCE = 1000
@@ -97,7 +97,7 @@ class Spool:
                 with suppress(EarmarkError):
                     job.wait()
             self._arrived(jobs)
-            if any(isinstance(job.error, Unavailable) for job in jobs):
+            if any(_is_outage(job.error) for job in jobs):
                 return
 
     def close(self) -> None:
@@ -144,7 +144,7 @@ class Spool:
                     del self.waiting[path]
                     with suppress(OSError):  # Delivering it again is harmless.
                         path.unlink()
-                elif not isinstance(job.error, Unavailable):
+                elif not _is_outage(job.error):
                     self._set_aside(path, str(job.error))
 
     def _set_aside(self, path: Path, why: str) -> None:
@@ -153,6 +153,11 @@ class Spool:
         with suppress(OSError):
             path.replace(kept)
             _log.warning("The ledger refused %s, which was kept while it was down. %s", kept, why)
+
+
+def _is_outage(error: Exception | None) -> bool:
+    """A wrong address or password says nothing about the parcel."""
+    return isinstance(error, Unavailable) or (isinstance(error, Invalid) and error.field == "url")
 
 
 def _described(command: Any) -> str:

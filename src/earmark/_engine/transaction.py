@@ -153,7 +153,10 @@ class Transaction:
         return len(self._space.scans[scan]) == scan.limit
 
     def stream(self, lookup: Lookup[T]) -> Iterator[T]:
-        return self._space.connection.stream(lookup)
+        space = self._space
+        if space.written:
+            space.connection.write(space.take_changes(last=False))
+        return space.connection.stream(lookup)
 
     def put(self, row: Row) -> None:
         self.written[type(row).key_of(row)] = row

@@ -79,11 +79,11 @@ class BudgetAudit:
             shape = (event.subject, data["period"], data["per_actor"])
             for key in [k for k in self._counters if (*k[:2], k[3] != ALL_ACTORS) == shape]:
                 del self._counters[key]
-        elif event.kind == "refund.capped" and event.ref:
+        elif event.kind.startswith("refund.") and event.ref:
             self._inside[event.ref]["spent"] += units_of(data["amount"])
-        elif event.kind in ("refund.capped", "envelope.topped_up"):
+        elif event.kind.startswith("refund.") or event.kind == "envelope.topped_up":
             key = (event.subject, data["period"], moment(data["period_start"]), data["actor"])
-            field = "spent" if event.kind == "refund.capped" else "top_up"
+            field = "top_up" if event.kind == "envelope.topped_up" else "spent"
             self._counters[key][field] += units_of(data["amount"])
         elif event.kind.startswith("delegation.") and event.ref:
             self._replay_delegation(event, event.ref)

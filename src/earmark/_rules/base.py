@@ -129,7 +129,7 @@ class Tx(Protocol):
         """Whether the store may hold more rows than the scan's limit let through."""
 
     def stream(self, lookup: Lookup[T]) -> Iterator[T]:
-        """Rows as the store has them, without this batch's changes."""
+        """Rows from the store, which lacks only this rule's changes and standing rows'."""
 
     def put(self, row: Row) -> None: ...
 

@@ -3,7 +3,9 @@
 import re
 from decimal import ROUND_HALF_EVEN, Context, Decimal
 from functools import lru_cache
-from typing import Annotated, TypeAlias
+from typing import Annotated, Any, TypeAlias
+
+import msgspec
 
 from earmark._values.names import quoted
 from earmark.errors import Invalid
@@ -19,6 +21,8 @@ _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?", re.ASCI
 # Our own context, because the caller's may round to a few digits or trap rounding.
 _EXACT = Context(prec=60, rounding=ROUND_HALF_EVEN, Emin=-999_999, Emax=999_999, traps=[])
 _SMALLEST = Decimal("1e-12")
+
+encode_json = msgspec.json.Encoder(decimal_format="{:f}".format).encode
 
 
 def parse_amount(value: object, field: str = "amount", *, signed: bool = False) -> Units:
@@ -84,6 +88,11 @@ def to_decimal(units: Units) -> Decimal:
 
 def maybe_decimal(units: Units | None) -> Decimal | None:
     return None if units is None else to_decimal(units)
+
+
+def plain(value: object) -> Any:
+    """As JSON's types, with no amount in exponent form."""
+    return msgspec.json.decode(encode_json(value))
 
 
 def show_amount(amount: Decimal, unit: str) -> str:

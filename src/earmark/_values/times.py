@@ -33,7 +33,7 @@ def parse_duration(value: object, field: str, *, allow_zero: bool = False) -> in
     if micros is None:
         raise Invalid(
             f"The {field} {quoted(value)} is not a duration. "
-            "Give seconds, a timedelta, or text such as 90s, 30m or 8h.",
+            "Give seconds, or write it like 90s, 30m or 8h.",
             field=field,
         )
     if not (0 if allow_zero else 1) <= micros <= MAX_DURATION:
@@ -86,7 +86,7 @@ def parse_moment(value: object, field: str) -> Micros:
     if not isinstance(moment, datetime) or moment.utcoffset() is None:
         raise Invalid(
             f"The time {quoted(value)} for {field} needs a date and a time zone. "
-            "Give an aware datetime, or text such as 2026-10-05T14:30:00Z.",
+            "Write it like 2026-10-05T14:30:00Z.",
             field=field,
         )
     if not FIRST_YEAR <= moment.year <= LAST_YEAR:

@@ -90,7 +90,7 @@ class HoldHandle:
     def __init__(self, books, actor, hold, replayed, key, ttl=1800):
         self._books, self._actor, self._ttl = books, actor, ttl
         self.id, self.attempt, self.replayed, self.key = hold.id, hold.attempt, replayed, key
-        self.in_block = self.settled = self.release_refused = False
+        self.in_block = self.settled = False
         self.name = f"h{len(books.hold_handles)}"
         books.hold_handles.append(self)
 
@@ -105,7 +105,7 @@ class HoldHandle:
         holds.commit(self._books, self.hold, _amount(actual))
 
     def release(self):
-        self.settled, self.release_refused = True, self.hold.state == "committed"
+        self.settled = True
         holds.release(self._books, self.hold, self.attempt)
 
     def extend(self, ttl=None, amount=None):

@@ -3,7 +3,6 @@
 from datetime import timedelta
 from decimal import Decimal
 
-from tests.model.budgets import known_faults
 from tests.model.budgets.books import Delegation, Envelope
 from tests.model.budgets.room import bounds, limits_of
 from tests.model.clock.moves import go_to
@@ -167,8 +166,6 @@ def _on_a_hold(write_line):
 @_on_a_hold
 def commit(dice, world, handle):
     actual = dice.choice([None, _amount(dice), _amount_near(dice, handle.hold.amount)])
-    if handle.hold.estimated and _is_known_to_fail(world, handle, actual):
-        return None
     if dice.random() < 0.3:
         return call(f"{dice.choice(ACTORS)}.commit", Code(f"{handle.name}.id"), actual)
     return call(f"{handle.name}.commit", actual)
@@ -195,23 +192,11 @@ def extend(dice, world, handle):
 def adjust(dice, world, handle):
     negative = (handle.hold.requested < 0) != (dice.random() < 0.1)
     actual = "-" * negative + _amount(dice)
-    if _is_known_to_fail(world, handle, actual):
-        return None
     return call("a.holds.adjust", Code(f"{handle.name}.id"), actual)
 
 
-def _is_known_to_fail(world, handle, actual):
-    actual = actual and Decimal(actual)
-    return known_faults.correction_meets_a_capped_refund(world.books, handle.hold, actual)
-
-
 def _leave(dice, handle, errors):
-    error = dice.choice(errors)
-    if error == "NotDone" and known_faults.undo_follows_an_undo(handle):
-        return
-    if error == "None" and known_faults.exit_follows_a_refused_release(handle):
-        return
-    yield f"leave({handle.name}, {error})"
+    yield f"leave({handle.name}, {dice.choice(errors)})"
 
 
 def leave_block(dice, world):

@@ -135,7 +135,7 @@ def with_alerts(tx: Tx, envelope: EnvelopeRow, ceiling: Ceiling, counter: Counte
     """Raise the alerts of the thresholds that this period has newly reached."""
     for share in _shares_reached(envelope, ceiling, counter, counter.spent):
         facts = {
-            "share": share,
+            "share": f"{share:f}",
             "spent": amount_text(counter.spent),
             "cap": amount_text((ceiling.cap or 0) + counter.top_up),
             "unit": envelope.unit,

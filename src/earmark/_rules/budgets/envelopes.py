@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import Any, Literal
 
-from msgspec import UNSET, Struct, UnsetType, to_builtins
+from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import asdict, replace
 
 from earmark._results import Envelope, Limit
@@ -14,7 +14,7 @@ from earmark._rules.budgets.places import delegation_at, find_place, lock_tree, 
 from earmark._rules.budgets.recount import store_envelope
 from earmark._rules.budgets.rows import ALL_ACTORS, EnvelopeRow
 from earmark._rules.budgets.scans import EnvelopesUnder
-from earmark._values.amounts import Units, amount_text
+from earmark._values.amounts import Units, amount_text, plain
 from earmark._values.names import parent_of
 from earmark._values.periods import Period
 from earmark.errors import Invalid, NotFound
@@ -75,6 +75,8 @@ class AnyUse(Lookup[_Id], frozen=True):
 
 
 def set_envelopes(command: SetEnvelopes, tx: Tx) -> list[Change]:
+    if len(command.settings) > MAX_ENVELOPES_AT_ONCE:
+        raise Invalid(f"Set at most {MAX_ENVELOPES_AT_ONCE:,} envelopes at once.", field="settings")
     in_order = sorted(command.settings, key=lambda each: each.path)  # Parents come first.
     for each in in_order:
         lock_tree(tx, each.path)
@@ -101,7 +103,7 @@ def _set(tx: Tx, settings: Settings) -> None:
     after = replace(base, inherits_tz=inherits_tz, **given)
     if after == before:
         return
-    tx.emit("envelope.set", after.path, to_builtins(after.info()))
+    tx.emit("envelope.set", after.path, plain(after.info()))
     store_envelope(tx, before, after)
     if before and (before.unit, before.tz) != (after.unit, after.tz):
         for below in tx.scan(EnvelopesUnder(after.path)):

@@ -26,6 +26,8 @@ from earmark._values.names import quoted
 from earmark._values.times import Micros, maybe_datetime
 from earmark.errors import AlreadySettled, Invalid, KeyConflict
 
+_OWNERS_KEPT = 32
+
 
 class NewHold(Command[HoldInfo], frozen=True):
     """What a reserve and a booking have in common."""
@@ -113,7 +115,7 @@ def _replay(tx: Tx, command: Reserve, hold: HoldRow, expires_at: Micros | None) 
         hold,
         state="held",
         attempt=hold.attempt + 1,
-        releaser=hold.attempt + 1,
+        owners=(*hold.owners, hold.attempt + 1)[-_OWNERS_KEPT:],
         expires_at=expires_at,
         on_expire="doubt" if command.on_expire == "doubt" else hold.on_expire,
     )
@@ -187,7 +189,7 @@ def new_row(
         expires_at,
         on_expire,
         attempt,
-        attempt,
+        (attempt,),
     )
 
 

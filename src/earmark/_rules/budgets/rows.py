@@ -125,8 +125,8 @@ class HoldRow(Row, frozen=True, gc=False):
     on_expire: Literal["release", "doubt"] = "release"
     attempt: int = 1
     """0 for a booking."""
-    releaser: int = 1
-    """The attempt that may release it."""
+    owners: tuple[int, ...] = (1,)
+    """The latest attempts that weren't undone. The last one may release it."""
     doubted: bool = False
     """Some attempt may have spent, so only a settlement gives the room back."""
     actual: Units | None = None

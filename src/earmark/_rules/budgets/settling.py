@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from earmark._results import HoldInfo
 from earmark._rules.base import Tx
+from earmark._rules.budgets.corrections import precedes_a_refund, recount_spend
 from earmark._rules.budgets.counting import Move, post
 from earmark._rules.budgets.expiry import lapse
 from earmark._rules.budgets.holds import NewHold, OnHold, description, new_row, refuse_other_use
@@ -112,6 +113,9 @@ def _settle(
         data = {"overage": amount_text(overage), "actual": amount_text(actual), "unit": place.unit}
         tx.emit("alert.overage", hold.envelope, data, hold.id)
     spent = actual - (before.actual or 0)
+    if spent and precedes_a_refund(before, place):
+        recount_spend(tx, place, hold, spent)
+        spent = 0
     post(
         tx, place, Move(hold.granted_at, hold.payer, spent, -before.held, overage - before.overage)
     )
@@ -123,11 +127,11 @@ def release(command: Release, tx: Tx) -> HoldInfo:
     if hold.state == "committed":
         raise _already_committed(tx, hold, place)
     hold = lapse(tx, hold, place)
-    if hold.state not in OPEN_STATES or command.attempt not in (None, hold.releaser):
+    if hold.state not in OPEN_STATES or command.attempt not in (None, *hold.owners[-1:]):
         return hold.info(place.unit, tx.now)
     if command.only_undo_replay:
         state = "in_doubt" if hold.doubted else hold.state
-        hold = replace(hold, state=state, releaser=hold.releaser - 1)
+        hold = replace(hold, state=state, owners=hold.owners[:-1])
         tx.emit("hold.restored", hold.envelope, {"state": state}, hold.id)
     else:
         hold = replace(hold, state="released", settled_at=tx.now)

@@ -57,6 +57,15 @@ WHERE root = :root AND under(home, :path) AND state NOT IN ('released', 'expired
 GROUP BY refunds_before, CAST(requested AS NUMERIC) < 0, quarter_hour(granted_at), payer
 ORDER BY refunds_before, CAST(requested AS NUMERIC) < 0;
 
+-- name: spend_between_refunds
+SELECT
+    refunds_before,
+    CASE WHEN CAST(requested AS NUMERIC) < 0 THEN 1 ELSE 0 END AS is_refund,
+    home, delegation, payer, min(granted_at) AS at, exact_sum(actual) AS spent
+FROM holds
+WHERE root = :root AND state = 'committed'
+GROUP BY 1, 2, home, delegation, payer, quarter_hour(granted_at);
+
 -- name: overdue_totals
 SELECT home, delegation, payer, min(granted_at) AS at, exact_sum(amount) AS amount
 FROM holds

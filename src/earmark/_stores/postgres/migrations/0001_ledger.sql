@@ -89,7 +89,7 @@ CREATE TABLE holds (
     expires_at timestamptz,
     on_expire text NOT NULL,
     attempt bigint NOT NULL,
-    releaser bigint NOT NULL,
+    owners jsonb NOT NULL,
     doubted boolean NOT NULL,
     actual numeric CHECK ((actual IS NOT NULL) = (state = 'committed')),
     estimated boolean NOT NULL,

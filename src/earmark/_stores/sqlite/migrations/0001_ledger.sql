@@ -88,7 +88,7 @@ CREATE TABLE holds (
     expires_at INTEGER,
     on_expire TEXT NOT NULL,
     attempt INTEGER NOT NULL,
-    releaser INTEGER NOT NULL,
+    owners TEXT NOT NULL,
     doubted INTEGER NOT NULL,
     actual TEXT CHECK ((actual IS NOT NULL) = (state = 'committed')),
     estimated INTEGER NOT NULL,
