@@ -15,7 +15,7 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: .venv/installed postgres
+bench: .venv/bench-installed postgres
 	$(BIN)/python -m bench $(ARGS)
 
 # Without PostgreSQL and without micromamba, the tests that need it skip and say how to get it.
@@ -33,4 +33,8 @@ postgres: .venv/installed
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable '.[test,lint]'
+	@touch $@
+
+.venv/bench-installed: .venv/installed
+	$(BIN)/pip install --quiet --editable '.[bench]'
 	@touch $@

@@ -1,4 +1,4 @@
-"""python -m bench: earmark beside hand-written SQL, on a PostgreSQL server of its own."""
+"""python -m bench: earmark beside hand-written SQL and DBOS, on a PostgreSQL server of its own."""
 
 import argparse
 import itertools
@@ -9,9 +9,11 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import astuple
+from importlib.metadata import version
 from pathlib import Path
 
 from bench.contenders import Baseline, Earmark, EarmarkDelegated
+from bench.effects import DbosSteps, EarmarkEffects
 from bench.load import Outcome, Shape, measure
 from tests.support.postgres import Postgres
 
@@ -19,6 +21,8 @@ ONE = Shape("1 caller")
 TASKS = Shape("64 async callers", callers=64, is_async=True)
 THREADS = Shape("64 threads", callers=64)
 PROCESSES = Shape("8 processes", processes=8)
+DBOS_POOLS = (4, 20, 68)
+"""A few connections, its default, and more than one per caller. Which is fastest varies."""
 
 
 def main():
@@ -26,38 +30,77 @@ def main():
     parser.add_argument("--seconds", type=float, default=3, help="length of one measurement")
     parser.add_argument("--rounds", type=int, default=3, help="figures are the median of these")
     parser.add_argument("--only", default="", help="only the loads whose name has this in it")
+    parser.add_argument("--table", choices=["budgets", "effects"], help="only this table")
     options = parser.parse_args()
     with Postgres() as postgres, tempfile.TemporaryDirectory() as folder:
         os.environ["EARMARK_SPOOL"] = folder
         files = (str(Path(folder) / f"{n}.db") for n in itertools.count())
         print(f"{os.cpu_count()} cores, Python {platform.python_version()}, durability on.")
-        print(f"Medians of {options.rounds} rounds of {options.seconds:g} s.\n")
-        print("| Load | Contender | Per second | Ratio | p50 ms | p99 ms | Peak MB | Least share |")
-        print("|---|---|--:|--:|--:|--:|--:|--:|")
-        for shape in (ONE, TASKS, THREADS, PROCESSES):
-            contenders = {
-                "baseline": lambda: Baseline(postgres.new_database()),
-                "earmark": lambda: Earmark(postgres.new_database()),
-                "earmark, delegated": lambda: EarmarkDelegated(postgres.new_database()),
-                "earmark on SQLite": lambda: Earmark(next(files)),
-            }
-            if shape is not PROCESSES:
-                del contenders["earmark, delegated"]
-            if options.only in shape.name:
-                compare(shape, contenders, options)
-        if options.only in "start-up":
+        print(f"Medians of {options.rounds} rounds of {options.seconds:g} s.")
+        if options.table != "effects":
+            budgets(postgres, files, options)
+        if options.table != "budgets":
+            effects(postgres, options)
+        if options.only in "start-up" and not options.table:
             print(f"\n`import earmark`: {start_up_ms('pass'):.0f} ms. With a first connect to a")
             first_use = f"earmark.connect({next(files)!r}, actor='bench')"
             print(f"file, which loads the rest: {start_up_ms(first_use):.0f} ms.")
 
 
-def compare(shape, contenders, options):
-    """The first contender is the baseline. They take turns, so that a noisy spell hits all."""
+def budgets(postgres, files, options):
+    heading("Reserve-and-commit cycles on one envelope.")
+    for shape in (ONE, TASKS, THREADS, PROCESSES):
+        contenders = {
+            "earmark": lambda: Earmark(postgres.new_database()),
+            "earmark, delegated": lambda: EarmarkDelegated(postgres.new_database()),
+            "earmark on SQLite": lambda: Earmark(next(files)),
+        }
+        if shape is not PROCESSES:
+            del contenders["earmark, delegated"]
+        if options.only in shape.name:
+            baselines = {"baseline": lambda: Baseline(postgres.new_database())}
+            compare(shape, baselines, contenders, options)
+
+
+def effects(postgres, options):
+    def dbos(pool, async_step):
+        return lambda: DbosSteps(postgres.new_database(), pool, async_step=async_step)
+
+    heading(f"Once-only effects, and steps of DBOS {version('dbos')}. Ratios are to its best row.")
+    earmark = {"earmark": lambda: EarmarkEffects(postgres.new_database())}
+    ours, theirs = {}, []
+    for shape in (ONE, TASKS, THREADS):
+        if options.only not in shape.name:
+            continue
+        baselines = {
+            f"DBOS, pool of {pool}{', async step' if async_step else ''}": dbos(pool, async_step)
+            for async_step in ((False, True) if shape.is_async else (False,))
+            for pool in ((20,) if shape is ONE else DBOS_POOLS)
+        }
+        rates = compare(shape, baselines, earmark, options)
+        if shape is not ONE:
+            ours[shape.name] = rates.pop("earmark")
+            theirs += rates.values()
+    if theirs:
+        ratios = " and ".join(f"{rate / max(theirs):.2f} with {n}" for n, rate in ours.items())
+        print(f"\nRatio to DBOS's best with 64 callers of any kind ({max(theirs):,.0f}): {ratios}.")
+
+
+def heading(title):
+    print(f"\n{title}\n")
+    print("| Load | Contender | Per second | Ratio | p50 ms | p99 ms | Peak MB | Least share |")
+    print("|---|---|--:|--:|--:|--:|--:|--:|")
+
+
+def compare(shape, baselines, others, options):
+    """Ratios are to the fastest baseline. All take turns, so that a noisy spell hits all."""
+    contenders = baselines | others
     rounds = [
         {name: measure(make(), shape, options.seconds) for name, make in contenders.items()}
         for _ in range(options.rounds)
     ]
-    baseline = next(iter(contenders))
+    rates = {name: statistics.median(r[name].per_second for r in rounds) for name in contenders}
+    baseline = max(baselines, key=rates.get)
     for name in contenders:
         middle = Outcome(
             *map(statistics.median, zip(*(astuple(r[name]) for r in rounds), strict=True))
@@ -69,6 +112,7 @@ def compare(shape, contenders, options):
             f"| {middle.p50_ms:.1f} | {middle.p99_ms:.1f} | {middle.peak_mb:.0f} | {share} |",
             flush=True,
         )
+    return rates
 
 
 def start_up_ms(then):

@@ -5,7 +5,16 @@ from decimal import Decimal
 from pathlib import Path
 
 
-class Baseline:
+class Contender:
+    def around(self, loop):
+        """Runs one caller's whole loop, for a contender that needs a context around it."""
+        loop()
+
+    async def async_around(self, loop):
+        await loop()
+
+
+class Baseline(Contender):
     """What a careful engineer writes by hand: two prepared statements, a connection per caller."""
 
     def __init__(self, url):
@@ -50,7 +59,7 @@ class Baseline:
         return psycopg.connect(self._url, autocommit=True, prepare_threshold=0)
 
 
-class Earmark:
+class Earmark(Contender):
     """One client per process, with the public calls and the default settings."""
 
     def __init__(self, url):
@@ -66,15 +75,11 @@ class Earmark:
             return em.report("hot", period="all").total.spent
 
     def caller(self, actor):
-        self._client = self._client or self._connect()
-        em, envelope = self._client.acting_as(actor), self._envelope(actor)
+        em, envelope = self._blocking_client(actor), self._envelope(actor)
         return lambda: em.reserve(envelope, "1").commit("1")
 
     async def async_caller(self, actor):
-        import earmark
-
-        self._client = self._client or await earmark.aconnect(self._url, actor="bench")
-        em = self._client.acting_as(actor)
+        em = await self._async_client(actor)
 
         async def cycle():
             hold = await em.reserve("hot", "1")
@@ -84,6 +89,16 @@ class Earmark:
 
     def _envelope(self, actor):
         return "hot"
+
+    def _blocking_client(self, actor):
+        self._client = self._client or self._connect()
+        return self._client.acting_as(actor)
+
+    async def _async_client(self, actor):
+        import earmark
+
+        self._client = self._client or await earmark.aconnect(self._url, actor="bench")
+        return self._client.acting_as(actor)
 
     def _connect(self):
         import earmark

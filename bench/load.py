@@ -89,8 +89,11 @@ def _process(contender, shape, number, seconds, barrier, results):
 
 def _threads(contender, actors, seconds, barrier):
     def call(cycle):
-        for _ in watch.laps():
-            cycle()
+        def loop():
+            for _ in watch.laps():
+                cycle()
+
+        contender.around(loop)
 
     threads = [threading.Thread(target=call, args=(contender.caller(a),)) for a in actors]
     barrier.wait()
@@ -104,8 +107,11 @@ def _threads(contender, actors, seconds, barrier):
 
 async def _tasks(contender, actors, seconds, barrier):
     async def call(cycle):
-        for _ in watch.laps():
-            await cycle()
+        async def loop():
+            for _ in watch.laps():
+                await cycle()
+
+        await contender.async_around(loop)
 
     cycles = [await contender.async_caller(actor) for actor in actors]
     barrier.wait()
