@@ -69,12 +69,14 @@ class NoRoom(Refused):
     """The amount does not fit under a limit of `envelope`."""
 
     envelope: str
+    asked_in: str
     requested: Decimal
     available: Decimal
     unit: str
-    cap: Decimal
-    spent: Decimal
-    reserved: Decimal
+    cap: Decimal | None
+    spent: Decimal | None
+    reserved: Decimal | None
+    """These three are None where the limit lies outside the caller's token."""
     period: str | None
     per_actor: bool
     holders: tuple[Holder, ...] = ()
@@ -132,6 +134,8 @@ class Outdated(Refused):
     actor: str | None = None
     source: str | None = None
     observed_at: datetime | None = None
+    rests_on: str | None = None
+    """The fact that took this one along when it changed or expired."""
 
 
 class ClaimLost(Refused):
@@ -146,6 +150,9 @@ class ClaimLost(Refused):
 
 class Forbidden(Refused):
     """The caller lacks the right to do this."""
+
+    bad_token: bool = False
+    """The token is missing, unknown, expired or revoked, so nothing at all is permitted."""
 
 
 class Unavailable(EarmarkError):

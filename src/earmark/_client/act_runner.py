@@ -7,6 +7,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from earmark._client.act_plans import Plan
 from earmark._client.acts import Act, AsyncAct, Frame, RunningAct, frames
 from earmark._client.claims import AsyncClaim, Claim, ClaimHandle
@@ -14,7 +16,7 @@ from earmark._client.flows import Call, Flow, NeverCalled
 from earmark._client.handles import AsyncHold, Hold, HoldHandle
 from earmark._client.link import Link
 from earmark._client.twins import Acting
-from earmark._engine.jobs import Job
+from earmark._engine.jobs import Job, new_request_id
 from earmark._queries.shared import GetEffect
 from earmark._results.shared import Done, Effect
 from earmark._rules.shared.claims import Take
@@ -57,16 +59,16 @@ class ActRunner(Acting):
             )
         patience, verifications = self._patience(self._plan.wait), 0
         while True:
-            start, run = yield from self._start()
-            effect = start.effect
+            start = yield from self._start()
+            effect, run = start.effect, start.run
             match start.outcome:
-                case "run":
+                case "run" if run:
                     return (yield from self._run(start, run))
                 case "done":
                     return self._stored_result(effect)
                 case "in_doubt":
                     raise _in_doubt(start)
-                case "verify":
+                case "verify" if run:
                     if found := (yield from self._verify(start, run)):
                         return found.result
                     if (verifications := verifications + 1) == _MAX_VERIFICATIONS:
@@ -86,8 +88,9 @@ class ActRunner(Acting):
             if frame.act.key == self._key and not frame.is_over
         )
 
-    def _start(self) -> Flow[tuple[Start, Run]]:
-        job = Job(self._plan.start, self._link.caller(self._actor))
+    def _start(self) -> Flow[Start]:
+        runner = new_request_id()
+        job = Job(replace(self._plan.start, runner=runner), self._link.caller(self._actor), runner)
         try:
             start: Start = yield job
         except Refused as refusal:
@@ -101,10 +104,7 @@ class ActRunner(Acting):
                 with suppress(Unavailable):
                     yield partial(self._link.spool.keep, Job(undo, job.caller), undo, cause)
             raise
-        hold, lease = start.hold, start.lease
-        money = (hold.id, hold.envelope) if hold else (None, None)
-        claim = (lease.name, lease.fence) if lease else (None, None)
-        return start, Run(self._key, job.request_id, start.effect.attempt, *money, *claim)
+        return start
 
     def _run(self, start: Start, run: Run) -> Flow[Any]:
         try:

@@ -45,9 +45,8 @@ class RateCalls(Acting):
 
         `burst` is how much may pass at once after a quiet spell: by default, the rate's count.
         """
-        spelled, count, per = parse_rate(rate)
-        most = count if burst is None else parse_count_of_turns(burst, "burst")
-        return self._send(SetRate(parse_name(name), spelled, count, per, most))
+        most = None if burst is None else parse_count_of_turns(burst, "burst")
+        return self._send(SetRate(parse_name(name), parse_rate(rate)[0], most))
 
     @operation
     def back_off(self, name: str, duration: Duration) -> Flow[Rate]:

@@ -16,7 +16,7 @@ from earmark._client.patience import parse_wait
 from earmark._client.twins import Acting, Awaiting, Blocking, operation
 from earmark._queries.shared import GetHistory, GetRecord, ListRecords
 from earmark._results.shared import Record
-from earmark._rules.shared.records import EraseRecord, WriteRecord
+from earmark._rules.shared.records import DeleteRecord, EraseRecord, WriteRecord
 from earmark._values.names import parse_name, quoted
 from earmark._values.payloads import from_json, to_json
 from earmark._values.times import Duration
@@ -89,7 +89,8 @@ class RecordCalls(Acting):
     @operation
     def history(self, name: str, *, limit: int | None = 1000) -> Flow[builtins.list[Record]]:
         """The last `limit` versions, oldest first."""
-        return self._ask(GetHistory(parse_name(name), maybe_count(limit, "limit")))
+        query = GetHistory(parse_name(name), maybe_count(limit, "limit"))
+        return (yield from self._ask(query))[::-1]
 
     @operation
     def list(
@@ -115,7 +116,8 @@ class RecordCalls(Acting):
                 f"claim takes what em.claim returned, not {quoted(claim)}.", field="claim"
             )
         proof = claim._proof if claim else None
-        command = WriteRecord(parse_name(name), text, parse_count(expect, "expect", least=0), proof)
+        kind = DeleteRecord if text is None else WriteRecord
+        command = kind(parse_name(name), text, parse_count(expect, "expect", least=0), proof)
         written = yield from claim._under_claim(self, command) if claim else self._send(command)
         return replace(written, value=from_json(text))
 

@@ -3,10 +3,22 @@
 from collections.abc import Callable
 from typing import Any
 
-from earmark._queries import actors, audit, contention, journal, listings, report, shared, status
-from earmark._rules import activity, freezes
+from earmark._queries import (
+    access,
+    actors,
+    audit,
+    contention,
+    journal,
+    listings,
+    planning,
+    report,
+    shared,
+    status,
+)
+from earmark._rules import activity, freezes, tokens, webhooks
 from earmark._rules.base import Tx
-from earmark._rules.budgets import delegations, envelopes, expiry, holds, settling
+from earmark._rules.budgets import delegations, envelopes, expiry, holds, requests, settling
+from earmark._rules.credentials import loans, refreshing, versions
 from earmark._rules.shared import claims, effect_end, effect_start, facts, rates, records
 
 RULES: dict[type, Callable[[Any, Tx], Any]] = {
@@ -38,6 +50,7 @@ RULES: dict[type, Callable[[Any, Tx], Any]] = {
     claims.EndClaim: claims.end_claim,
     claims.Reopen: claims.reopen,
     records.WriteRecord: records.write_record,
+    records.DeleteRecord: records.write_record,
     records.EraseRecord: records.erase_record,
     rates.SetRate: rates.set_rate,
     rates.Throttle: rates.throttle,
@@ -46,6 +59,38 @@ RULES: dict[type, Callable[[Any, Tx], Any]] = {
     facts.AskToProbe: facts.ask_to_probe,
     facts.TendProbe: facts.tend_probe,
     activity.NoteActivity: activity.note_activity,
+    requests.Ask: requests.ask,
+    requests.Approve: requests.approve,
+    requests.Deny: requests.deny,
+    tokens.CreateToken: tokens.create_token,
+    tokens.CreateFirstToken: tokens.create_first_token,
+    tokens.RevokeToken: tokens.revoke_token,
+    versions.StoreSecret: versions.store_secret,
+    versions.NoteProbe: versions.note_probe,
+    versions.SwitchSecret: versions.switch_secret,
+    versions.RevokeSecret: versions.revoke_secret,
+    loans.Borrow: loans.borrow,
+    loans.RenewLoan: loans.renew_loan,
+    loans.ReturnLoan: loans.return_loan,
+    loans.ReportRejection: loans.report_rejection,
+    refreshing.StartRefresh: refreshing.start_refresh,
+    refreshing.RenewRefresh: refreshing.renew_refresh,
+    refreshing.EndRefresh: refreshing.end_refresh,
+    webhooks.SetWebhook: webhooks.set_webhook,
+    webhooks.RemoveWebhook: webhooks.remove_webhook,
+    webhooks.RaiseTestAlert: webhooks.raise_test_alert,
+    webhooks.TakeDelivery: webhooks.take_delivery,
+    webhooks.NoteDelivery: webhooks.note_delivery,
+    planning.GetRequest: planning.get_request,
+    planning.ListRequests: planning.list_requests,
+    planning.GetBriefing: planning.get_briefing,
+    planning.GetCurve: planning.get_curve,
+    access.GetToken: access.get_token,
+    access.ListTokens: access.list_tokens,
+    access.GetCredential: access.get_credential,
+    access.ListCredentials: access.list_credentials,
+    access.RevealSecret: access.reveal_secret,
+    access.ListWebhooks: access.list_webhooks,
     status.GetStatus: status.get_status,
     status.ListStatuses: status.list_statuses,
     listings.ListEnvelopes: listings.list_envelopes,
@@ -77,12 +122,28 @@ RULES: dict[type, Callable[[Any, Tx], Any]] = {
     audit.RunAudit: audit.run_audit,
 }
 
-SLOW = frozenset({envelopes.SetEnvelopes, listings.PlanEnvelopes, report.GetReport, audit.RunAudit})
+SLOW = frozenset(
+    {
+        envelopes.SetEnvelopes,
+        listings.PlanEnvelopes,
+        report.GetReport,
+        audit.RunAudit,
+        planning.GetCurve,
+    }
+)
 """These may read a whole history. As commands they run alone, outside the queue."""
 
 SLOW_SECONDS = 600
 
-HEARTBEATS = frozenset({claims.RenewClaim, effect_end.RenewRun, facts.TendProbe})
+HEARTBEATS = frozenset(
+    {
+        claims.RenewClaim,
+        effect_end.RenewRun,
+        facts.TendProbe,
+        loans.RenewLoan,
+        refreshing.RenewRefresh,
+    }
+)
 """These have a queue and a connection of their own, so that no backlog costs a lease."""
 
 GRANTS = frozenset(
@@ -94,6 +155,8 @@ GRANTS = frozenset(
         claims.TakeAny,
         rates.Throttle,
         facts.AskToProbe,
+        loans.Borrow,
+        refreshing.StartRefresh,
     }
 )
 """These needn't run once their caller has gone."""

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
+from earmark._engine import vault
 from earmark._engine.habits import Habit
 from earmark._rules.base import Caller, Entry, Key, Locks, Lookup, Row, Scan, damaged
 from earmark._stores.base import Changes, Connection, Loaded
@@ -91,6 +92,7 @@ class Transaction:
         "now",
         "request_id",
         "resent",
+        "token_id",
         "written",
     )
 
@@ -108,6 +110,7 @@ class Transaction:
         self.written: dict[Key, Row | None] = {}
         self.events: list[Entry] = []
         self.about: str | None = None
+        self.token_id: str | None = None
 
     def get(self, kind: type[R], *key: object) -> R | None:
         full = (kind, *key)
@@ -190,6 +193,12 @@ class Transaction:
     def expect_locks(self, locks: Locks) -> None:
         if self._habit:
             self._habit.locks = locks
+
+    def seal(self, secret: str, label: str) -> str:
+        return vault.seal(secret, label)
+
+    def unseal(self, sealed: str, label: str) -> str:
+        return vault.unseal(sealed, label)
 
     def _load(self, keys: list[Key]) -> None:
         self._space.load(keys)

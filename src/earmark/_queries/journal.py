@@ -17,6 +17,8 @@ class JournalPage(Struct, frozen=True):
     events: list[Event]
     end: int
     """The cursor up to which the journal was complete."""
+    next: int | None = None
+    """Where to read on from, if the limit cut this page short."""
 
 
 class ReadJournal(Query[JournalPage], frozen=True):
@@ -28,10 +30,10 @@ class ReadJournal(Query[JournalPage], frozen=True):
     after: int
     limit: int | None
     newest: bool
-    until: int = 0
+    until: int | None = None
 
     def up_to(self, end: int) -> "ReadJournal":
-        return replace(self, until=end)
+        return replace(self, until=end if self.until is None else min(end, self.until))
 
 
 class _Page(Lookup[StoredEntry], frozen=True):
@@ -51,9 +53,10 @@ class _Page(Lookup[StoredEntry], frozen=True):
 
 def read_journal(query: ReadJournal, tx: Tx) -> JournalPage:
     hold = tx.get(HoldRow, query.subject) if query.subject else None
+    end = query.until or 0
     page = _Page(
         after=query.after,
-        until=query.until,
+        until=end,
         subject=hold.envelope if hold else query.subject,
         ref=hold.id if hold else None,
         actor=query.actor,
@@ -63,7 +66,9 @@ def read_journal(query: ReadJournal, tx: Tx) -> JournalPage:
         most=query.limit,
     )
     events = [_event(entry) for entry in tx.stream(page)]
-    return JournalPage(events[::-1] if query.newest else events, query.until)
+    if query.newest:
+        return JournalPage(events[::-1], end)
+    return JournalPage(events, end, events[-1].cursor if len(events) == query.limit else None)
 
 
 def _event(entry: StoredEntry) -> Event:

@@ -1,12 +1,14 @@
 """Plain look-ups and lists."""
 
+from earmark._queries.paging import in_time, in_tree, page_of, time_and_id
 from earmark._results import DelegationInfo, Envelope, Freeze, HoldInfo
-from earmark._rules.base import Columns, Lookup, Query, Tx
+from earmark._rules.base import Columns, Listing, Lookup, Query, Tx
 from earmark._rules.budgets.envelopes import Change, SetEnvelopes, Settings, set_envelopes
 from earmark._rules.budgets.places import delegation_at, find_hold, find_place
 from earmark._rules.budgets.rows import EnvelopeRow, HoldRow
 from earmark._rules.budgets.scans import EnvelopesUnder, OpenDelegations
 from earmark._rules.freezes import FreezeRow
+from earmark._values.times import Micros
 from earmark.errors import NotFound
 
 
@@ -14,8 +16,13 @@ class GetEnvelope(Query[Envelope], frozen=True):
     path: str
 
 
-class ListEnvelopes(Query[list[Envelope]], frozen=True):
-    path: str | None
+class ListEnvelopes(Listing[list[Envelope]], frozen=True):
+    prefix: str | None
+    limit: int | None = None
+
+    @staticmethod
+    def position(item: Envelope) -> str:
+        return in_tree(item.path)
 
 
 class PlanEnvelopes(Query[list[Change]], frozen=True):
@@ -28,19 +35,30 @@ class GetHold(Query[HoldInfo], frozen=True):
     id: str
 
 
-class ListHolds(Query[list[HoldInfo]], frozen=True):
-    path: str | None
+class ListHolds(Listing[list[HoldInfo]], frozen=True):
+    descends = True
+
+    prefix: str | None
     state: str | None
     actor: str | None
     limit: int | None
+
+    @staticmethod
+    def position(item: HoldInfo) -> str:
+        return in_time(item.granted_at, item.id)
 
 
 class GetDelegation(Query[DelegationInfo], frozen=True):
     path: str
 
 
-class ListDelegations(Query[list[DelegationInfo]], frozen=True):
-    path: str | None
+class ListDelegations(Listing[list[DelegationInfo]], frozen=True):
+    prefix: str | None
+    limit: int | None = None
+
+    @staticmethod
+    def position(item: DelegationInfo) -> str:
+        return in_tree(item.path)
 
 
 class ListFreezes(Query[list[Freeze]], frozen=True):
@@ -61,6 +79,8 @@ class _HoldList(Lookup[HoldRow], frozen=True):
     only_open: bool | None
     state: str | None
     most: int | None
+    before: Micros | None
+    id: str | None
 
 
 class AllFreezes(Lookup[FreezeRow], frozen=True):
@@ -85,8 +105,7 @@ def get_envelope(query: GetEnvelope, tx: Tx) -> Envelope:
 
 
 def list_envelopes(query: ListEnvelopes, tx: Tx) -> list[Envelope]:
-    rows = sorted(tx.scan(EnvelopesUnder(query.path)), key=lambda row: row.path.split("/"))
-    return [row.info() for row in rows]
+    return page_of(query, (r.info() for r in tx.scan(EnvelopesUnder(query.prefix))), query.limit)
 
 
 def plan_envelopes(query: PlanEnvelopes, tx: Tx) -> list[Change]:
@@ -99,15 +118,18 @@ def get_hold(query: GetHold, tx: Tx) -> HoldInfo:
 
 
 def list_holds(query: ListHolds, tx: Tx) -> list[HoldInfo]:
-    root = None if query.path is None else find_place(tx, query.path).root
+    root = None if query.prefix is None else find_place(tx, query.prefix).root
+    before, id = time_and_id(query.after)
     only_open = query.state in ("open", "held", "in_doubt")
     lookup = _HoldList(
         root=None if only_open else root,  # Open holds have an index of their own.
-        path=query.path,
+        path=query.prefix,
         actor=query.actor,
         only_open=only_open or None,
         state=None if query.state == "open" else query.state,
         most=query.limit,
+        before=before,
+        id=id,
     )
     return [hold.info(_unit(tx, hold.root), tx.now) for hold in tx.stream(lookup)]
 
@@ -123,10 +145,10 @@ def get_delegation(query: GetDelegation, tx: Tx) -> DelegationInfo:
 
 
 def list_delegations(query: ListDelegations, tx: Tx) -> list[DelegationInfo]:
-    if query.path is not None:
-        find_place(tx, query.path)
-    rows = tx.scan(OpenDelegations(query.path))
-    return [row.info(_unit(tx, row.root), tx.now) for row in rows if row.is_live(tx.now)]
+    if query.prefix is not None:
+        find_place(tx, query.prefix)
+    rows = [row for row in tx.scan(OpenDelegations(query.prefix)) if row.is_live(tx.now)]
+    return page_of(query, (row.info(_unit(tx, row.root), tx.now) for row in rows), query.limit)
 
 
 def list_freezes(query: ListFreezes, tx: Tx) -> list[Freeze]:

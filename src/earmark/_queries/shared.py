@@ -1,26 +1,35 @@
 """Look-ups and lists of effects, claims, records, rate limits and facts."""
 
+import re
 from itertools import islice
 
+from earmark._queries.paging import foreign_cursor, in_time, time_and_id
 from earmark._results.shared import ClaimStatus, Effect, EffectState, Fact, Rate, Record
-from earmark._rules.base import Columns, Lookup, Query, Tx
+from earmark._rules.base import Columns, Listing, Lookup, Query, Tx
 from earmark._rules.freezes import refuse_if_frozen
 from earmark._rules.shared.claims import ClaimRow
 from earmark._rules.shared.effect_rows import EffectRow, find_effect
 from earmark._rules.shared.facts import FactRow, check_fact, fact_info
 from earmark._rules.shared.rates import RateRow, Turn, find_rate, rate_limited
 from earmark._rules.shared.records import RecordRow, VersionRow, no_record
+from earmark._values.times import Micros
 
 
 class GetEffect(Query[Effect], frozen=True):
     key: str
 
 
-class ListEffects(Query[list[Effect]], frozen=True):
+class ListEffects(Listing[list[Effect]], frozen=True):
+    descends = True
+
     prefix: str | None
     state: EffectState | None
     actor: str | None
     limit: int | None
+
+    @staticmethod
+    def position(item: Effect) -> str:
+        return in_time(item.started_at, item.key)
 
 
 class ListLapsedEffects(Query[list[str]], frozen=True):
@@ -31,7 +40,7 @@ class GetClaim(Query[ClaimStatus], frozen=True):
     name: str
 
 
-class ListClaims(Query[list[ClaimStatus]], frozen=True):
+class ListClaims(Listing[list[ClaimStatus]], frozen=True):
     prefix: str | None
     done: bool
     limit: int | None
@@ -41,22 +50,29 @@ class GetRecord(Query[Record], frozen=True):
     name: str
 
 
-class ListRecords(Query[list[Record]], frozen=True):
+class ListRecords(Listing[list[Record]], frozen=True):
     prefix: str | None
     limit: int | None
 
 
-class GetHistory(Query[list[Record]], frozen=True):
+class GetHistory(Listing[list[Record]], frozen=True):
+    descends = True
+
     name: str
     limit: int | None
+
+    @staticmethod
+    def position(item: Record) -> str:
+        return f"{item.version:018d}"
 
 
 class GetRate(Query[Rate], frozen=True):
     name: str
 
 
-class ListRates(Query[list[Rate]], frozen=True):
+class ListRates(Listing[list[Rate]], frozen=True):
     prefix: str | None
+    limit: int | None = None
 
 
 class ConfirmTurn(Query[Turn], frozen=True):
@@ -72,7 +88,7 @@ class GetFact(Query[Fact], frozen=True):
     max_age: int | None
 
 
-class ListFacts(Query[list[Fact]], frozen=True):
+class ListFacts(Listing[list[Fact]], frozen=True):
     prefix: str | None
     limit: int | None
 
@@ -86,6 +102,8 @@ class _Effects(Lookup[EffectRow], frozen=True):
     only_open: bool | None
     state: str | None
     most: int | None
+    before: Micros | None
+    key: str | None
 
 
 class _Name(Columns, frozen=True):
@@ -104,6 +122,7 @@ class _Claims(Lookup[ClaimRow], frozen=True):
     prefix: str | None
     only_held: bool | None
     only_done: bool | None
+    after: str | None
 
 
 class _Records(Lookup[RecordRow], frozen=True):
@@ -112,6 +131,7 @@ class _Records(Lookup[RecordRow], frozen=True):
 
     prefix: str | None
     most: int | None
+    after: str | None
 
 
 class _History(Lookup[VersionRow], frozen=True):
@@ -120,6 +140,7 @@ class _History(Lookup[VersionRow], frozen=True):
 
     name: str
     most: int | None
+    below: int | None
 
 
 class Rates(Lookup[RateRow], frozen=True):
@@ -127,6 +148,7 @@ class Rates(Lookup[RateRow], frozen=True):
     returns = RateRow
 
     prefix: str | None = None
+    after: str | None = None
 
 
 class Facts(Lookup[FactRow], frozen=True):
@@ -135,6 +157,7 @@ class Facts(Lookup[FactRow], frozen=True):
 
     prefix: str | None = None
     most: int | None = None
+    after: str | None = None
 
 
 def get_effect(query: GetEffect, tx: Tx) -> Effect:
@@ -143,7 +166,8 @@ def get_effect(query: GetEffect, tx: Tx) -> Effect:
 
 def list_effects(query: ListEffects, tx: Tx) -> list[Effect]:
     only_open = query.state in ("running", "in_doubt") or None
-    rows = tx.stream(_Effects(query.prefix, query.actor, only_open, query.state, query.limit))
+    filters = query.prefix, query.actor, only_open, query.state
+    rows = tx.stream(_Effects(*filters, query.limit, *time_and_id(query.after)))
     return [row.info(tx.now) for row in rows]
 
 
@@ -156,7 +180,7 @@ def get_claim(query: GetClaim, tx: Tx) -> ClaimStatus:
 
 
 def list_claims(query: ListClaims, tx: Tx) -> list[ClaimStatus]:
-    rows = tx.stream(_Claims(query.prefix, not query.done or None, query.done or None))
+    rows = tx.stream(_Claims(query.prefix, not query.done or None, query.done or None, query.after))
     found = (row.info(tx.now) for row in rows if query.done or row.live(tx.now))
     return list(islice(found, query.limit))
 
@@ -169,14 +193,16 @@ def get_record(query: GetRecord, tx: Tx) -> Record:
 
 
 def list_records(query: ListRecords, tx: Tx) -> list[Record]:
-    return [row.info() for row in tx.stream(_Records(query.prefix, query.limit))]
+    return [row.info() for row in tx.stream(_Records(query.prefix, query.limit, query.after))]
 
 
 def get_history(query: GetHistory, tx: Tx) -> list[Record]:
-    versions = [row.info() for row in tx.stream(_History(query.name, query.limit))]
-    if not versions:
+    if query.after is not None and not re.fullmatch("[0-9]{18}", query.after):
+        raise foreign_cursor()
+    if tx.get(RecordRow, query.name) is None:
         raise no_record(query.name)
-    return versions[::-1]
+    below = None if query.after is None else int(query.after)
+    return [row.info() for row in tx.stream(_History(query.name, query.limit, below))]
 
 
 def get_rate(query: GetRate, tx: Tx) -> Rate:
@@ -184,7 +210,7 @@ def get_rate(query: GetRate, tx: Tx) -> Rate:
 
 
 def list_rates(query: ListRates, tx: Tx) -> list[Rate]:
-    return [row.info(tx.now) for row in tx.stream(Rates(query.prefix))]
+    return [row.info(tx.now) for row in tx.stream(Rates(query.prefix, query.after))][: query.limit]
 
 
 def confirm_turn(query: ConfirmTurn, tx: Tx) -> Turn:
@@ -201,4 +227,4 @@ def get_fact(query: GetFact, tx: Tx) -> Fact:
 
 
 def list_facts(query: ListFacts, tx: Tx) -> list[Fact]:
-    return [fact_info(tx, row) for row in tx.stream(Facts(query.prefix, query.limit))]
+    return [fact_info(tx, row) for row in tx.stream(Facts(query.prefix, query.limit, query.after))]

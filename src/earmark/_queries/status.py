@@ -1,7 +1,8 @@
 """How full an envelope is."""
 
+from earmark._queries.paging import in_tree
 from earmark._results import LimitStatus, Status
-from earmark._rules.base import Columns, Lookup, Query, Tx
+from earmark._rules.base import Columns, Listing, Lookup, Query, Tx
 from earmark._rules.budgets.counting import Move, post, post_spend_of
 from earmark._rules.budgets.expiry import end_delegation
 from earmark._rules.budgets.gauges import Gauge, largest_hold, most_available, read_gauges
@@ -18,11 +19,16 @@ class GetStatus(Query[Status], frozen=True):
     at: Micros | None
 
 
-class ListStatuses(Query[list[Status]], frozen=True):
+class ListStatuses(Listing[list[Status]], frozen=True):
     """Every envelope and open delegation under a path, parents first."""
 
-    path: str | None
+    prefix: str | None
     at: Micros | None
+    limit: int | None = None
+
+    @staticmethod
+    def position(item: Status) -> str:
+        return in_tree(item.path)
 
 
 class _OverdueTotal(Columns, frozen=True):
@@ -47,13 +53,14 @@ def get_status(query: GetStatus, tx: Tx) -> Status:
 
 
 def list_statuses(query: ListStatuses, tx: Tx) -> list[Status]:
-    paths = {envelope.path for envelope in tx.scan(EnvelopesUnder(query.path))}
-    if query.path is not None:
-        paths.add(find_place(tx, query.path).path)
+    paths = {envelope.path for envelope in tx.scan(EnvelopesUnder(query.prefix))}
+    if query.prefix is not None:
+        paths.add(find_place(tx, query.prefix).path)
     for root in {root_of(path) for path in paths}:
         _catch_up(tx, root)
-    paths.update(delegation.path for delegation in tx.scan(OpenDelegations(query.path)))
-    in_order = sorted(paths, key=lambda path: path.split("/"))
+    paths.update(delegation.path for delegation in tx.scan(OpenDelegations(query.prefix)))
+    rest = (path for path in paths if in_tree(path) > (query.after or ""))
+    in_order = sorted(rest, key=in_tree)[: query.limit]
     return [_status(tx, find_place(tx, path), query.at) for path in in_order]
 
 

@@ -53,10 +53,12 @@ class Entry(Columns, frozen=True, gc=False):
     """A second name whose story it belongs to, such as the ticket that an effect has claimed."""
 
 
-class Caller(Struct, frozen=True, gc=False):
+class Caller(Struct, frozen=True, gc=False, omit_defaults=True):
     actor: str
     host: str
     pid: int
+    token: str | None = None
+    """Its digest. Without one the caller is connected directly, and has all rights."""
 
 
 class Lookup(Struct, Generic[T], frozen=True):
@@ -104,12 +106,27 @@ class Query(Struct, Generic[T], frozen=True, tag_field="op", tag=True):
     """A question. Its rule runs on a snapshot, and whatever that writes is thrown away."""
 
 
+class Listing(Query[T], frozen=True, kw_only=True):
+    """A query for a list that can be read in pages. Subclasses have a `limit`."""
+
+    descends: ClassVar[bool] = False
+
+    after: str | None = None
+
+    @staticmethod
+    def position(item: Any) -> str:
+        """Sorts like the list. Passing it as `after` reads on from that item."""
+        name: str = item.name
+        return name
+
+
 class Tx(Protocol):
     """A rule's view of the ledger. Its writes stand only if the rule returns."""
 
     now: Micros
     ledger_id: str
     caller: Caller
+    token_id: str | None
     request_id: str
     resent: bool
     about: str | None
@@ -152,6 +169,11 @@ class Tx(Protocol):
 
     def expect_locks(self, locks: Locks) -> None:
         """Hint at the locks for later commands of the same habit."""
+
+    def seal(self, secret: str, label: str) -> str:
+        """Encrypt, under a key from outside the ledger. It opens only with the same label."""
+
+    def unseal(self, sealed: str, label: str) -> str: ...
 
 
 class RunFirst(Exception):

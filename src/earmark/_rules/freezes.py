@@ -86,7 +86,7 @@ def _covering_keys(name: str, actor: str, is_key: bool) -> tuple[Key, ...]:
     return tuple(
         (FreezeRow, prefix, who)
         for prefix in (EVERYTHING, *(key_prefixes(name) if is_key else prefixes(name)))
-        for who in (EVERYTHING, actor)
+        for who in (EVERYTHING, *prefixes(actor))  # A lead's freeze binds the workers it minted.
     )
 
 

@@ -21,6 +21,7 @@ from earmark._rules.budgets.places import (
 from earmark._rules.budgets.rows import DelegatedPathRow, DelegationRow, EnvelopeRow
 from earmark._rules.budgets.scans import OpenDelegations
 from earmark._rules.freezes import refuse_if_frozen
+from earmark._rules.parties import joined_by
 from earmark._values.amounts import Units, amount_text, show_units
 from earmark._values.times import Micros, show_time, to_datetime
 from earmark.errors import AlreadySettled, KeyConflict, NotFound
@@ -72,6 +73,7 @@ def delegate(command: Delegate, tx: Tx) -> DelegationInfo:
     if earlier and earlier.is_live(tx.now):
         if command.key is None or (earlier.key, earlier.requested) != (command.key, command.amount):
             raise occupied(tx, earlier, place.unit)
+        earlier = replace(earlier, parties=joined_by(earlier, tx.caller.actor))
         renewed = _extended(tx, earlier, place, command.ttl, earlier.amount)
         return renewed.info(place.unit, tx.now, replayed=True)
     if earlier and earlier.is_overdue(tx.now):

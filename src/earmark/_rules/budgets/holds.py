@@ -21,6 +21,7 @@ from earmark._rules.budgets.places import (
 )
 from earmark._rules.budgets.rows import OPEN_STATES, HoldRow
 from earmark._rules.freezes import refuse_if_frozen
+from earmark._rules.parties import handed_to, joined_by
 from earmark._values.amounts import Units, amount_text, show_units
 from earmark._values.names import quoted
 from earmark._values.times import Micros, maybe_datetime
@@ -73,6 +74,7 @@ class Reserve(NewHold, frozen=True):
     ttl: int | None
     at_least: Units | None = None
     on_expire: Literal["release", "doubt"] = "release"
+    guarded: bool = False
 
 
 class Extend(OnHold, frozen=True):
@@ -98,6 +100,9 @@ def reserve(command: Reserve, tx: Tx) -> HoldInfo:
     amount = admit(tx, place, payer, command.amount, at_least=command.at_least)
     attempt = earlier.attempt + 1 if earlier else 1
     hold = new_row(tx, command, id, place, payer, amount, expires_at, command.on_expire, attempt)
+    if earlier or command.guarded:
+        parties = handed_to(earlier, hold.actor) if earlier else ()
+        hold = replace(hold, parties=parties, guarded=command.guarded)
     tx.put(hold)
     post(tx, place, Move(tx.now, payer, held=amount))
     data = description(hold)
@@ -115,6 +120,7 @@ def _replay(tx: Tx, command: Reserve, hold: HoldRow, expires_at: Micros | None) 
         hold,
         state="held",
         attempt=hold.attempt + 1,
+        parties=joined_by(hold, tx.caller.actor),
         owners=(*hold.owners, hold.attempt + 1)[-_OWNERS_KEPT:],
         expires_at=expires_at,
         on_expire="doubt" if command.on_expire == "doubt" else hold.on_expire,

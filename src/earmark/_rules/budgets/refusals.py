@@ -72,6 +72,7 @@ def _refusal(
     return NoRoom(
         f"No room in {path or gauge.path}: {why}",
         envelope=path or gauge.path,
+        asked_in=place.path,
         requested=to_decimal(amount),
         available=to_decimal(available),
         unit=place.unit,

@@ -137,6 +137,10 @@ class HoldRow(Row, frozen=True, gc=False):
     settled_at: Micros | None = None
     refunds_before: int = 0
     """Orders spend among the tree's refunds, for a recount."""
+    parties: tuple[str, ...] = ()
+    """The other actors that have replayed it, and so may settle it."""
+    guarded: bool = False
+    """The server settles it, and no agent's token can."""
 
     @property
     def is_booking(self) -> bool:
@@ -205,6 +209,7 @@ class DelegationRow(Row, frozen=True, gc=False):
     overage: Units = 0
     unposted: Units = 0
     """Spend inside that the levels above still count as held."""
+    parties: tuple[str, ...] = ()
 
     @property
     def unused(self) -> Units:

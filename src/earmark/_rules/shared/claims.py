@@ -3,7 +3,7 @@
 from datetime import datetime
 from hashlib import blake2b
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from earmark._results.shared import ClaimHolder, ClaimStatus
@@ -84,7 +84,7 @@ class Proof(Struct, frozen=True):
 class Lease(Struct, frozen=True):
     name: str
     fence: int
-    length: int
+    length: int = field(name="lease_microseconds")
     expires_at: datetime
 
 

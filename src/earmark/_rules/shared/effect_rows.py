@@ -44,6 +44,8 @@ class EffectRow(Row, frozen=True, gc=False):
     finished_at: Micros | None = None
     result: str | None = None
     result_state: ResultState = "none"
+    parties: tuple[str, ...] = ()
+    """The other actors that have run or verified it."""
 
     def is_leased(self, now: Micros) -> bool:
         return self.lease_until is not None and now < self.lease_until

@@ -10,9 +10,11 @@ from earmark._results.shared import Effect
 from earmark._rules.base import Command, Key, Locks, Tx
 from earmark._rules.budgets.holds import Reserve, reserve
 from earmark._rules.budgets.places import find_hold, tree_locks
+from earmark._rules.budgets.rows import HoldRow
 from earmark._rules.freezes import refuse_if_frozen
+from earmark._rules.parties import handed_to, joined_by
 from earmark._rules.shared.claims import ClaimRow, Lease, Proof, Take, claim_locks, held_slot, take
-from earmark._rules.shared.effect_end import lapse_effect
+from earmark._rules.shared.effect_end import Run, lapse_effect
 from earmark._rules.shared.effect_rows import EffectRow, effect_id, effect_lock, locked_effect
 from earmark._rules.shared.facts import FACTS_LOCK, FactRow, check_fact
 from earmark._rules.shared.rates import RateRow, Throttle, throttle
@@ -29,6 +31,8 @@ class Start(Struct, frozen=True):
     hold: HoldInfo | None = None
     lease: Lease | None = None
     """On the claim that it took for itself."""
+    run: Run | None = None
+    """With "run" and "verify": what to renew and to end."""
 
 
 class StartEffect(Command[Start], frozen=True):
@@ -41,6 +45,8 @@ class StartEffect(Command[Start], frozen=True):
     rate: Throttle | None = None
     idempotent: int | None = None
     can_verify: bool = False
+    runner: str | None = None
+    """Names this try, so that the caller can call it off even if no answer comes."""
 
     def likely_locks(self) -> Locks:
         return tree_locks(self.spend[0]) if self.spend else ()
@@ -69,25 +75,26 @@ class StartEffect(Command[Start], frozen=True):
 
 
 def start_effect(command: StartEffect, tx: Tx) -> Start:
-    row = locked_effect(tx, command.key)
+    row, runner = locked_effect(tx, command.key), command.runner or tx.request_id
     if row is None:
         return _run(tx, command, None)
     row = lapse_effect(tx, row)
     if row.state == "done":
         return Start("done", row.info(tx.now))
     if row.is_leased(tx.now):
-        if row.state == "running" and row.runner == tx.request_id:
+        if row.state == "running" and row.runner == runner:
             return _granted(tx, "run", row)
-        if row.verifier == tx.request_id:
+        if row.verifier == runner:
             return _granted(tx, "verify", row)
         return Start("wait", row.info(tx.now))
-    if row.runner == tx.request_id:
+    if row.runner == runner:
         return Start("again", row.info(tx.now))  # This request is used up; the next one decides.
     if row.state == "not_done" or tx.now < row.first_started_at + (command.idempotent or 0):
         return _run(tx, command, row)
     if not command.can_verify:
         return Start("in_doubt", row.info(tx.now), _hold_of(tx, row))
-    row = replace(row, verifier=tx.request_id, lease_until=tx.now + command.lease)
+    parties = joined_by(row, tx.caller.actor)
+    row = replace(row, verifier=runner, lease_until=tx.now + command.lease, parties=parties)
     tx.put(row)
     tx.emit("effect.verifying", row.key, {"attempt": row.attempt})
     return _granted(tx, "verify", row)
@@ -119,7 +126,7 @@ def _run(tx: Tx, command: StartEffect, earlier: EffectRow | None) -> Start:
         id=effect_id(tx.ledger_id, command.key),
         state="running",
         attempt=earlier.attempt + 1 if earlier else 1,
-        runner=tx.request_id,
+        runner=command.runner or tx.request_id,
         actor=caller.actor,
         host=caller.host,
         pid=caller.pid,
@@ -132,11 +139,12 @@ def _run(tx: Tx, command: StartEffect, earlier: EffectRow | None) -> Start:
         fence=lease.fence if lease else None,
         doubted=in_doubt is not None,
         cleared=earlier.cleared if earlier else 0,
+        parties=handed_to(earlier, caller.actor) if earlier else (),
     )
     tx.put(row)
     data = {"attempt": row.attempt, "hold": row.hold, "claim": row.claim}
     tx.emit("effect.started", row.key, data)
-    return Start("run", row.info(tx.now), hold, lease)
+    return _granted(tx, "run", row, lease)
 
 
 def _money(tx: Tx, command: StartEffect, kept: HoldInfo | None) -> HoldInfo | None:
@@ -149,11 +157,18 @@ def _money(tx: Tx, command: StartEffect, kept: HoldInfo | None) -> HoldInfo | No
     return reserve(Reserve(*command.spend, None, None, command.key, {}, ttl=None), tx)
 
 
-def _granted(tx: Tx, outcome: Literal["run", "verify"], row: EffectRow) -> Start:
-    lease = None
-    if outcome == "run" and row.claim and row.fence and row.lease_until:
+def _granted(
+    tx: Tx, outcome: Literal["run", "verify"], row: EffectRow, lease: Lease | None = None
+) -> Start:
+    if lease is None and outcome == "run" and row.claim and row.fence and row.lease_until:
         lease = Lease(row.claim, row.fence, row.lease_until - tx.now, to_datetime(row.lease_until))
-    return Start(outcome, row.info(tx.now), _hold_of(tx, row), lease)
+    if hold := _hold_of(tx, row):
+        stored = tx.need(HoldRow, hold.id)
+        tx.put(replace(stored, parties=joined_by(stored, tx.caller.actor)))
+    money = (hold.id, hold.envelope) if hold else (None, None)
+    claim = (lease.name, lease.fence) if lease else (None, None)
+    run = Run(row.key, row.verifier or row.runner, row.attempt, *money, *claim)
+    return Start(outcome, row.info(tx.now), hold, lease, run)
 
 
 def _hold_of(tx: Tx, row: EffectRow) -> HoldInfo | None:

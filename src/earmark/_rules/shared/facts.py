@@ -1,8 +1,8 @@
 """Facts: what somebody saw, how and when, and until when it may be taken as true."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from earmark._results.shared import Fact, Observation
@@ -49,6 +49,11 @@ class FactRow(Row, frozen=True):
     probe_until: Micros | None = None
 
 
+class Lapse(NamedTuple):
+    why: str
+    rests_on: str | None = None
+
+
 class _OnFact(Command[Fact], frozen=True):
     name: str
 
@@ -72,7 +77,7 @@ class ProbeTurn(Struct, frozen=True):
     outcome: Literal["fresh", "yours", "wait"]
     looks: int
     fact: Fact | None = None
-    last_ttl: int | None = None
+    last_ttl: int | None = field(default=None, name="last_ttl_microseconds")
     probing_actor: str | None = None
 
 
@@ -175,14 +180,15 @@ def check_fact(tx: Tx, name: str, read: int | None = None, max_age: int | None =
     tx.lock(FACTS_LOCK, exclusive=False)
     row = _row(tx, name)
     last = row.sightings[0] if row.sightings else None
-    if why := _why_outdated(tx, row, max_age):
+    if lapse := _why_outdated(tx, row, max_age):
         seen = f" {last.actor} saw it at {show_time(last.observed_at, tx.now)}." if last else ""
         raise Outdated(
-            f"{name} is not known now: {why}.{seen} Look again, and observe what you find.",
+            f"{name} is not known now: {lapse.why}.{seen} Look again, and observe what you find.",
             name=name,
             actor=last.actor if last else None,
             source=last.source if last else None,
             observed_at=to_datetime(last.observed_at) if last else None,
+            rests_on=lapse.rests_on,
         )
     if last and read not in (None, row.version):
         raise Stale(
@@ -197,9 +203,9 @@ def check_fact(tx: Tx, name: str, read: int | None = None, max_age: int | None =
     return row
 
 
-def why_lapsed(tx: Tx, sighting: Sighting) -> str | None:
+def why_lapsed(tx: Tx, sighting: Sighting) -> Lapse | None:
     if sighting.expires_at <= tx.now:
-        return f"it expired at {show_time(sighting.expires_at, tx.now)}"
+        return Lapse(f"it expired at {show_time(sighting.expires_at, tx.now)}")
     pending, checked = list(sighting.based_on), set()
     while pending:
         name, version = basis = pending.pop()
@@ -207,11 +213,11 @@ def why_lapsed(tx: Tx, sighting: Sighting) -> str | None:
             checked.add(basis)
             row = _row(tx, name)
             if row.version != version:
-                return f"it rests on {name}, which has changed"
+                return Lapse(f"it rests on {name}, which has changed", name)
             if row.sightings[0].expires_at <= tx.now:
-                return f"it rests on {name}, which has expired"
+                return Lapse(f"it rests on {name}, which has expired", name)
             if len(checked) > _MAX_FOUNDATIONS:
-                return f"it rests on more than {_MAX_FOUNDATIONS} facts, too many to check"
+                return Lapse(f"it rests on more than {_MAX_FOUNDATIONS} facts, too many to check")
             pending += row.sightings[0].based_on
     return None
 
@@ -246,12 +252,12 @@ def probe_failed(name: str, cause: str) -> Outdated:
     )
 
 
-def _why_outdated(tx: Tx, row: FactRow, max_age: int | None) -> str | None:
+def _why_outdated(tx: Tx, row: FactRow, max_age: int | None) -> Lapse | None:
     if not row.sightings:
-        return "nobody has observed it"
+        return Lapse("nobody has observed it")
     latest = row.sightings[0]
     too_old = max_age is not None and tx.now - latest.observed_at >= max_age
-    return why_lapsed(tx, latest) or ("it is older than your max_age" if too_old else None)
+    return why_lapsed(tx, latest) or (Lapse("it is older than your max_age") if too_old else None)
 
 
 def _row(tx: Tx, name: str) -> FactRow:

@@ -1,12 +1,13 @@
 """Rate limits: a token bucket whose level may go below 0, which is how a waiter books its turn."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from earmark._results.shared import Rate
 from earmark._rules.base import Command, Key, Locks, Row, Tx
 from earmark._rules.freezes import refuse_if_frozen
 from earmark._values.amounts import Units, amount_text, to_decimal
+from earmark._values.rates import parse_rate
 from earmark._values.times import SECOND, Micros, to_datetime
 from earmark.errors import Invalid, NotFound, RateLimited
 
@@ -27,6 +28,9 @@ class RateRow(Row, frozen=True, gc=False):
     """The sum of all pauses so far. Booked turns move back by as much as this grows."""
     last_actor: str | None = None
 
+    def terms(self) -> tuple[str, Units, int, Units]:
+        return self.spelled, self.count, self.per, self.burst
+
     def refilled(self, now: Micros) -> "RateRow":
         if now <= self.as_of:
             return self
@@ -41,7 +45,7 @@ class RateRow(Row, frozen=True, gc=False):
 
 
 class Turn(Struct, frozen=True):
-    delay: int
+    delay: int = field(name="delay_microseconds")
     paused_in_all: int
     behind: str | None
 
@@ -61,10 +65,12 @@ class _OnRate(Command[Rate], frozen=True):
 
 
 class SetRate(_OnRate, frozen=True):
-    spelled: str
-    count: Units
-    per: int
-    burst: Units
+    rate: str
+    burst: Units | None
+
+    def terms(self) -> tuple[str, Units, int, Units]:
+        spelled, count, per = parse_rate(self.rate)
+        return spelled, count, per, self.burst or count
 
 
 class BackOff(_OnRate, frozen=True):
@@ -88,12 +94,12 @@ class Throttle(Command[Turn], frozen=True):
 
 def set_rate(command: SetRate, tx: Tx) -> Rate:
     tx.lock(rate_lock(command.name))
-    terms = (command.spelled, command.count, command.per, command.burst)
+    *_, burst = terms = command.terms()
     row = tx.get(RateRow, command.name)
-    if row is None or terms != (row.spelled, row.count, row.per, row.burst):
+    if row is None or terms != row.terms():
         # A change keeps what was used, or each restart of an agent would hand out a new burst.
-        used = row.refilled(tx.now) if row else RateRow(command.name, *terms, command.burst, tx.now)
-        level = min(used.level, command.burst)
+        used = row.refilled(tx.now) if row else RateRow(command.name, *terms, burst, tx.now)
+        level = min(used.level, burst)
         row = RateRow(used.name, *terms, level, used.as_of, used.paused_in_all, used.last_actor)
         tx.put(row)
         data = {"rate": row.spelled, "count": amount_text(row.count), "per": row.per}

@@ -76,6 +76,10 @@ class WriteRecord(Command[Record], frozen=True):
         return ""
 
 
+class DeleteRecord(WriteRecord, frozen=True):
+    pass
+
+
 class EraseRecord(Command[bool], frozen=True):
     """Answers whether versions are left to erase."""
 

@@ -91,6 +91,7 @@ WHERE TRUE
     AND actor = :actor -- optional
     AND state IN ('held', 'in_doubt') AND state_now <> 'expired' AND :only_open -- optional
     AND state_now = :state -- optional
+    AND granted_at <= :before AND (granted_at < :before OR id < :id) -- optional
 ORDER BY granted_at DESC, id DESC
 LIMIT :most -- optional
 ;
@@ -118,3 +119,25 @@ GROUP BY 1, 2;
 
 -- name: all_freezes
 SELECT * FROM freezes ORDER BY prefix, actor;
+
+-- name: pending_request
+SELECT * FROM requests WHERE envelope = :envelope AND actor = :actor AND state = 'pending';
+
+-- name: request_list
+SELECT * FROM requests
+WHERE TRUE
+    AND under(envelope, :path) -- optional
+    AND state = 'pending' AND :only_pending -- optional
+    AND state = :state -- optional
+    AND asked_at <= :before AND (asked_at < :before OR id < :id) -- optional
+ORDER BY asked_at DESC, id DESC
+LIMIT :most -- optional
+;
+
+-- name: spend_over_time
+SELECT min(granted_at) AS at, exact_sum(actual) AS spent
+FROM holds
+WHERE root = :root AND state = 'committed' AND granted_at >= :since AND granted_at < :until
+    AND under(envelope, :path)
+GROUP BY quarter_hour(granted_at)
+ORDER BY 1;

@@ -5,6 +5,7 @@ WHERE TRUE
     AND actor = :actor -- optional
     AND state IN ('running', 'in_doubt') AND :only_open -- optional
     AND :state = CASE WHEN state = 'running' AND lease_until <= :now THEN 'in_doubt' ELSE state END -- optional
+    AND started_at <= :before AND (started_at < :before OR key < :key) -- optional
 ORDER BY started_at DESC, key DESC
 LIMIT :most -- optional
 ;
@@ -19,18 +20,21 @@ WHERE TRUE
     AND under(name, :prefix) -- optional
     AND holders <> '[]' AND :only_held -- optional
     AND done_by IS NOT NULL AND :only_done -- optional
+    AND name > :after -- optional
 ORDER BY name;
 
 -- name: record_list
 SELECT * FROM records
 WHERE NOT deleted
     AND under(name, :prefix) -- optional
+    AND name > :after -- optional
 ORDER BY name
 LIMIT :most -- optional
 ;
 
 -- name: record_history
 SELECT * FROM record_versions WHERE name = :name
+    AND version < :below -- optional
 ORDER BY version DESC
 LIMIT :most -- optional
 ;
@@ -42,12 +46,14 @@ SELECT * FROM record_versions WHERE name = :name AND value IS NOT NULL ORDER BY 
 SELECT * FROM rates
 WHERE TRUE
     AND under(name, :prefix) -- optional
+    AND name > :after -- optional
 ORDER BY name;
 
 -- name: fact_list
 SELECT * FROM facts
 WHERE version > 0
     AND under(name, :prefix) -- optional
+    AND name > :after -- optional
 ORDER BY name
 LIMIT :most -- optional
 ;

@@ -96,7 +96,9 @@ CREATE TABLE holds (
     covered numeric NOT NULL,
     overage numeric NOT NULL,
     settled_at timestamptz,
-    refunds_before bigint NOT NULL
+    refunds_before bigint NOT NULL,
+    parties jsonb NOT NULL,
+    guarded boolean NOT NULL
 );
 CREATE INDEX holds_by_time ON holds (root, granted_at);
 CREATE INDEX holds_by_deadline ON holds (root, expires_at) WHERE state = 'held';
@@ -122,7 +124,8 @@ CREATE TABLE delegations (
     spent numeric NOT NULL CHECK (spent >= 0),
     held numeric NOT NULL CHECK (held >= 0),
     overage numeric NOT NULL,
-    unposted numeric NOT NULL
+    unposted numeric NOT NULL,
+    parties jsonb NOT NULL
 ) WITH (fillfactor = 50);
 CREATE INDEX delegations_by_deadline ON delegations (root, expires_at) WHERE state = 'open';
 CREATE INDEX delegations_open ON delegations (path) WHERE state = 'open';
@@ -154,7 +157,8 @@ CREATE TABLE effects (
     cause text,
     finished_at timestamptz,
     result text CHECK ((result IS NOT NULL) = (result_state = 'stored')),
-    result_state text NOT NULL
+    result_state text NOT NULL,
+    parties jsonb NOT NULL
 );
 CREATE INDEX effects_by_time ON effects (started_at);
 CREATE INDEX effects_open ON effects (started_at) WHERE state IN ('running', 'in_doubt');
@@ -238,3 +242,87 @@ CREATE TABLE presence (
     PRIMARY KEY (client, actor)
 );
 CREATE INDEX presence_by_age ON presence (at);
+
+CREATE TABLE tokens (
+    id text COLLATE "C" PRIMARY KEY,
+    digest text NOT NULL,
+    actor text COLLATE "C" NOT NULL,
+    allow jsonb NOT NULL,
+    note text,
+    ancestors jsonb NOT NULL,
+    delegations jsonb NOT NULL,
+    created_by text NOT NULL,
+    created_at timestamptz NOT NULL,
+    expires_at timestamptz,
+    revoked_at timestamptz
+);
+CREATE INDEX tokens_by_actor ON tokens (actor);
+
+CREATE TABLE requests (
+    id text COLLATE "C" PRIMARY KEY,
+    envelope text COLLATE "C" NOT NULL,
+    amount numeric NOT NULL,
+    unit text NOT NULL,
+    reason text NOT NULL,
+    actor text NOT NULL,
+    asked_at timestamptz NOT NULL,
+    state text NOT NULL CHECK (state IN ('pending', 'approved', 'denied', 'replaced')),
+    granted numeric,
+    raised jsonb NOT NULL,
+    note text,
+    decided_by text,
+    decided_at timestamptz
+);
+CREATE INDEX requests_by_time ON requests (asked_at);
+CREATE INDEX requests_pending ON requests (envelope, actor) WHERE state = 'pending';
+
+CREATE TABLE credentials (
+    name text COLLATE "C" PRIMARY KEY,
+    version bigint,
+    latest bigint NOT NULL,
+    probe_url text,
+    header text NOT NULL,
+    refresher text,
+    refreshing_actor text,
+    refresh_until timestamptz
+);
+
+CREATE TABLE secrets (
+    name text COLLATE "C" NOT NULL,
+    version bigint NOT NULL,
+    sealed text CHECK ((sealed IS NULL) = (state = 'revoked')),
+    state text NOT NULL CHECK (state IN ('staged', 'current', 'retiring', 'revoked')),
+    stored_by text NOT NULL,
+    stored_at timestamptz NOT NULL,
+    health text NOT NULL CHECK (health = 'unverified' OR probed_at IS NOT NULL),
+    probed_at timestamptz,
+    remark text,
+    ended text,
+    ended_by text,
+    ended_at timestamptz,
+    PRIMARY KEY (name, version)
+);
+
+CREATE TABLE loans (
+    id text COLLATE "C" PRIMARY KEY,
+    name text COLLATE "C" NOT NULL,
+    version bigint NOT NULL,
+    actor text NOT NULL,
+    lease bigint NOT NULL,
+    expires_at timestamptz NOT NULL
+);
+CREATE INDEX loans_by_name ON loans (name, expires_at);
+
+CREATE TABLE webhooks (
+    name text COLLATE "C" PRIMARY KEY,
+    host text NOT NULL,
+    sealed_url text NOT NULL,
+    sealed_secret text NOT NULL,
+    slack boolean NOT NULL,
+    position bigint NOT NULL,
+    courier text,
+    busy_until timestamptz NOT NULL,
+    failures bigint NOT NULL,
+    last_failure text,
+    delivered_at timestamptz
+);

@@ -95,7 +95,9 @@ CREATE TABLE holds (
     covered TEXT NOT NULL,
     overage TEXT NOT NULL,
     settled_at INTEGER,
-    refunds_before INTEGER NOT NULL
+    refunds_before INTEGER NOT NULL,
+    parties TEXT NOT NULL,
+    guarded INTEGER NOT NULL
 ) WITHOUT ROWID;
 CREATE INDEX holds_by_time ON holds (root, granted_at);
 CREATE INDEX holds_by_deadline ON holds (root, expires_at) WHERE state = 'held';
@@ -121,7 +123,8 @@ CREATE TABLE delegations (
     spent TEXT NOT NULL CHECK (spent NOT LIKE '-%'),
     held TEXT NOT NULL CHECK (held NOT LIKE '-%'),
     overage TEXT NOT NULL,
-    unposted TEXT NOT NULL
+    unposted TEXT NOT NULL,
+    parties TEXT NOT NULL
 ) WITHOUT ROWID;
 CREATE INDEX delegations_by_deadline ON delegations (root, expires_at) WHERE state = 'open';
 CREATE INDEX delegations_open ON delegations (path) WHERE state = 'open';
@@ -153,7 +156,8 @@ CREATE TABLE effects (
     cause TEXT,
     finished_at INTEGER,
     result TEXT CHECK ((result IS NOT NULL) = (result_state = 'stored')),
-    result_state TEXT NOT NULL
+    result_state TEXT NOT NULL,
+    parties TEXT NOT NULL
 );
 CREATE INDEX effects_by_time ON effects (started_at);
 CREATE INDEX effects_open ON effects (started_at) WHERE state IN ('running', 'in_doubt');
@@ -237,3 +241,87 @@ CREATE TABLE presence (
     PRIMARY KEY (client, actor)
 ) WITHOUT ROWID;
 CREATE INDEX presence_by_age ON presence (at);
+
+CREATE TABLE tokens (
+    id TEXT PRIMARY KEY,
+    digest TEXT NOT NULL,
+    actor TEXT NOT NULL,
+    allow TEXT NOT NULL,
+    note TEXT,
+    ancestors TEXT NOT NULL,
+    delegations TEXT NOT NULL,
+    created_by TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    expires_at INTEGER,
+    revoked_at INTEGER
+);
+CREATE INDEX tokens_by_actor ON tokens (actor);
+
+CREATE TABLE requests (
+    id TEXT PRIMARY KEY,
+    envelope TEXT NOT NULL,
+    amount TEXT NOT NULL,
+    unit TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    actor TEXT NOT NULL,
+    asked_at INTEGER NOT NULL,
+    state TEXT NOT NULL CHECK (state IN ('pending', 'approved', 'denied', 'replaced')),
+    granted TEXT,
+    raised TEXT NOT NULL,
+    note TEXT,
+    decided_by TEXT,
+    decided_at INTEGER
+);
+CREATE INDEX requests_by_time ON requests (asked_at);
+CREATE INDEX requests_pending ON requests (envelope, actor) WHERE state = 'pending';
+
+CREATE TABLE credentials (
+    name TEXT PRIMARY KEY,
+    version INTEGER,
+    latest INTEGER NOT NULL,
+    probe_url TEXT,
+    header TEXT NOT NULL,
+    refresher TEXT,
+    refreshing_actor TEXT,
+    refresh_until INTEGER
+);
+
+CREATE TABLE secrets (
+    name TEXT NOT NULL,
+    version INTEGER NOT NULL,
+    sealed TEXT CHECK ((sealed IS NULL) = (state = 'revoked')),
+    state TEXT NOT NULL CHECK (state IN ('staged', 'current', 'retiring', 'revoked')),
+    stored_by TEXT NOT NULL,
+    stored_at INTEGER NOT NULL,
+    health TEXT NOT NULL CHECK (health = 'unverified' OR probed_at IS NOT NULL),
+    probed_at INTEGER,
+    remark TEXT,
+    ended TEXT,
+    ended_by TEXT,
+    ended_at INTEGER,
+    PRIMARY KEY (name, version)
+);
+
+CREATE TABLE loans (
+    id TEXT PRIMARY KEY,
+    name TEXT NOT NULL,
+    version INTEGER NOT NULL,
+    actor TEXT NOT NULL,
+    lease INTEGER NOT NULL,
+    expires_at INTEGER NOT NULL
+);
+CREATE INDEX loans_by_name ON loans (name, expires_at);
+
+CREATE TABLE webhooks (
+    name TEXT PRIMARY KEY,
+    host TEXT NOT NULL,
+    sealed_url TEXT NOT NULL,
+    sealed_secret TEXT NOT NULL,
+    slack INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    courier TEXT,
+    busy_until INTEGER NOT NULL,
+    failures INTEGER NOT NULL,
+    last_failure TEXT,
+    delivered_at INTEGER
+);

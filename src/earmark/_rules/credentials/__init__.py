@@ -1,0 +1,1 @@
+"""Providers' keys: stored encrypted, versioned, and lent under leases."""
