@@ -5,9 +5,16 @@ import asyncio
 import pytest
 
 import earmark
-from tests.support.stalls import stalled_commits
+from tests.failures.cancelling import (
+    MOMENTS,
+    cancel,
+    cancel_after_the_commit,
+    cancel_in_the_queue,
+    cancel_in_the_store,
+    started,
+)
 from tests.support.stores import on_postgres
-from tests.support.waiting import once_available, until
+from tests.support.waiting import once_available
 
 GRANTS = {
     "reserve": lambda em: em.reserve("team", 4),
@@ -19,44 +26,6 @@ GRANTS = {
 @pytest.fixture(autouse=True)
 def team(lead):
     lead.envelopes.set("team", cap=10)
-
-
-async def started(awaitable):
-    task = asyncio.ensure_future(awaitable)
-    await asyncio.sleep(0)
-    return task
-
-
-async def cancel(task):
-    task.cancel()
-    with pytest.raises(asyncio.CancelledError):
-        await task
-
-
-async def cancel_in_the_queue(em, lead, call):
-    with stalled_commits() as wait_for_stall:
-        ahead = await started(em.reserve("nowhere", 1))
-        wait_for_stall()
-        await cancel(await started(call))
-    with pytest.raises(earmark.NotFound):
-        await ahead
-
-
-async def cancel_in_the_store(em, lead, call):
-    with stalled_commits() as wait_for_stall:
-        task = await started(call)
-        wait_for_stall()
-        await cancel(task)
-
-
-async def cancel_after_the_commit(em, lead, call):
-    before = lead.journal()
-    task = await started(call)
-    until(lambda: lead.journal() != before)  # Blocks the loop, so the task can't hear of it.
-    await cancel(task)
-
-
-MOMENTS = [cancel_in_the_queue, cancel_in_the_store, cancel_after_the_commit]
 
 
 @pytest.mark.parametrize("moment", MOMENTS)

@@ -6,12 +6,13 @@ import signal
 import pytest
 
 import earmark
+from tests.support.pauses import needs_sigstop, paused
 from tests.support.spenders import outcome
 from tests.support.stalls import before_each_commit, in_one_batch
 from tests.support.stores import on_postgres, on_sqlite
 from tests.support.waiting import once_available
 
-pytestmark = pytest.mark.skipif(not hasattr(signal, "SIGSTOP"), reason="No SIGSTOP here.")
+pytestmark = needs_sigstop
 
 
 def reserve_six(parent, url):
@@ -32,13 +33,6 @@ def reserve_forty_in_one_batch(parent, url):
                 return await in_one_batch(em, [em.reserve("team", 1) for _ in range(40)])
 
     return [type(outcome).__name__ for outcome in asyncio.run(main())]
-
-
-def paused(worker):
-    worker.wait_until_ready()
-    worker.signal(signal.SIGSTOP)
-    worker.go()
-    return worker
 
 
 @pytest.fixture

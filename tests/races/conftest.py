@@ -1,1 +1,1 @@
-from tests.support.live import lead, long_timeout, processes, relay  # noqa: F401
+from tests.support.live import lead, long_timeout, outbox, processes, relay  # noqa: F401

@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 import earmark
+from tests.support.outbox import Outbox
 from tests.support.processes import Processes
 from tests.support.relay import Relay
 from tests.support.waiting import PATIENCE
@@ -34,3 +35,8 @@ def processes():
 def relay(url):
     with closing(Relay(url)) as running:
         yield running
+
+
+@pytest.fixture
+def outbox(tmp_path):
+    return Outbox(tmp_path / "outbox")

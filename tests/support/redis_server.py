@@ -1,0 +1,38 @@
+"""A real Redis on loopback, which keeps nothing on disk."""
+
+import socket
+import subprocess
+
+from tests.support.postgres import free_port
+from tests.support.programs import program
+from tests.support.waiting import until
+
+
+class RedisServer:
+    def __init__(self, folder):
+        executable = program("redis-server", "redis-server")
+        self._port, self._log = free_port(), folder / "redis.log"
+        self.url = f"redis://127.0.0.1:{self._port}/0"
+        settings = ["--bind", "127.0.0.1", "--port", str(self._port), "--save", ""]
+        with self._log.open("w") as log:
+            self._process = subprocess.Popen(
+                [executable, *settings], cwd=folder, stdin=subprocess.DEVNULL, stdout=log
+            )
+        try:
+            until(self._listens)
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *outcome):
+        self._process.kill()
+        self._process.wait()
+
+    def _listens(self):
+        if self._process.poll() is not None:
+            raise RuntimeError(f"redis-server ended: {self._log.read_text()}")
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self._port)) == 0
