@@ -84,6 +84,7 @@ def start(cli):
         def started(*tokens, stdout=subprocess.PIPE, **variables):
             process = subprocess.Popen(
                 [sys.executable, "-m", "earmark", *tokens],
+                stdin=subprocess.PIPE,
                 stdout=stdout,
                 stderr=subprocess.PIPE,
                 text=True,
@@ -94,3 +95,15 @@ def start(cli):
             return process
 
         yield started
+
+
+@pytest.fixture
+def shell(start):
+    """Runs a command to its end as a real process."""
+
+    def finished(*tokens, stdin=None, **variables):
+        process = start(*tokens, **variables)
+        out, err = process.communicate(stdin)
+        return Outcome(process.returncode, out, err)
+
+    return finished

@@ -68,6 +68,31 @@ def test_bad_usage_gets_one_line_and_changes_nothing(cli, client):
     assert len(client.journal()) == 1
 
 
+@pytest.mark.parametrize("flag", ["-h", "--help", "--version"])
+def test_a_value_that_looks_like_help_never_passes_for_a_grant(cli, client, flag):
+    assert f"--key={flag}" in cli.fails(2, "reserve", "proj", "1", "--key", flag)
+    assert "goes alone" in cli.fails(2, "reserve", flag, "1")
+    assert "goes alone" in cli.fails(125, "run", "--key", flag, "--", "true")
+    assert len(client.journal()) == 1
+    assert cli.json("reserve", "proj", "1", f"--key={flag}")["key"] == flag
+
+
+def test_only_a_command_that_can_begin_a_ledger_creates_one(cli, monkeypatch):
+    for line in (
+        *("status", "holds", "log", "log -f", "audit", "sweep", "freezes", "report proj"),
+        *("contention", "actors", "effects list --in-doubt", "claims list", "records get a"),
+        *("rates list", "facts list", "reserve proj 1", "book proj 1", "freeze proj"),
+    ):
+        complaint = cli.fails(2, *line.split(), "--url", "typo/ledger.db")
+        assert f"no ledger at {Path('typo/ledger.db').resolve()}. Check --url" in complaint
+    monkeypatch.setenv("EARMARK_URL", "sqlite:///typo.db")
+    assert "Check EARMARK_URL" in cli.fails(2, "status")
+    assert list(Path().glob("typo*")) == []
+
+    cli("envelope", "set", "proj")
+    assert cli.json("status")[0]["path"] == "proj"
+
+
 def test_an_error_as_json_has_its_class_and_facts(cli, client):
     hold = client.reserve("proj", 900)
     status, out, err = cli.run("reserve", "proj", "200", "--json")

@@ -1,12 +1,17 @@
 import json
+import re
 import signal
+from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
-from earmark import Event, Limit, NotDone
+import earmark
+from earmark import Event, InDoubt, Limit, NotDone, Outdated
 from earmark._cli.commands import log
-from earmark._cli.sentences import SENTENCES, sentence
+from earmark._cli.sentences import SENTENCES, SHARED_STATE, sentence
 
 
 def amounts(events):
@@ -72,6 +77,76 @@ def test_every_kind_of_event_has_a_sentence(cli, client, clock):
     assert [line for event, line in zip(events, lines, strict=True) if event.kind in line] == []
     assert f"2030-04-01 09:00:00 lead committed 20.00 USD in proj/shadow ({hold.id})" in lines
     assert "2030-04-01 09:00:00 lead topped up proj by 5.00 USD for the month: launch" in lines
+
+
+def test_a_tickets_story_has_a_sentence_for_every_kind_of_shared_event(cli, client, clock):
+    def verify_after(key, verify):
+        with suppress(InDoubt):
+            a.act(key, lambda act: object(), claim="ticket/1", verify=verify)
+
+    def be_written_off(act):
+        clock.advance("2h")
+        b.effects.resolve(act.key, done=False)
+
+    a, b = client.acting_as("a"), client.acting_as("b")
+    a.rates.set("ticket/1/mail", "10/min")
+    with a.claim("ticket/1") as claim:
+        a.records.put("ticket/1", {"card": "4242-4242"}, expect=0, claim=claim)
+        b.claims.resume(claim.token)
+        claim.done()
+    b.claims.reopen("ticket/1")
+    with pytest.raises(ZeroDivisionError):
+        a.act("reply", lambda act: 1 / 0, claim="ticket/1", spend=("proj", 2), rate="ticket/1/mail")
+    verify_after("reply", Mock(side_effect=OSError))
+    verify_after("reply", Mock(side_effect=NotDone))
+    a.act("slow", be_written_off, claim="ticket/1", lease="1h")
+    b.claim("ticket/1", slots=2, lease="1h")
+    b.effects.erase("slow")
+    b.records.delete("ticket/1", expect=1)
+    b.records.erase("ticket/1")
+    b.rates.back_off("ticket/1/mail", "20s")
+    b.facts.get("ticket/1/up", probe=lambda: True)
+    with pytest.raises(Outdated):
+        b.facts.get("ticket/1/down", probe=Mock(side_effect=OSError))
+
+    events, story = client.journal("ticket/1"), cli.run("log", "ticket/1", "--all").out
+    lines = [line.split(" ", 2)[2] for line in story.splitlines()]
+    assert {event.kind for event in events} >= set(SHARED_STATE)
+    assert [line for event, line in zip(events, lines, strict=True) if event.kind in line] == []
+    assert "4242-4242" not in story
+    assert set(lines) >= {
+        "a wrote version 1 of ticket/1 under its claim",
+        "a started reply under the claim on ticket/1",
+        "ALERT a left reply in doubt (ZeroDivisionError)",
+        "a verified that reply is not done; it may run again",
+        "b resolved slow as not done; it may run again",
+        "ALERT a finished attempt 1 of slow after it was declared not done",
+        "b paused ticket/1/mail for 20s",
+    }
+    assert "a reserved 2.00 USD in proj" in story
+
+
+def test_every_kind_that_the_rules_emit_has_a_sentence():
+    rules = Path(earmark.__file__).parent / "_rules"
+    source = "".join(file.read_text("utf-8") for file in rules.rglob("*.py"))
+    kinds = set(re.findall(r'emit\(\s*"([\w.]+)"', source))
+    assert {"hold.reserved", "effect.done"} <= kinds <= set(SENTENCES)
+
+
+def test_json_is_printed_page_by_page(cli, client, monkeypatch, capsys):
+    def page_after_noting_the_output(*arguments):
+        printed.append(capsys.readouterr().out)
+        return page(*arguments)
+
+    for amount in range(5):
+        client.book("proj", amount)
+    printed, page = [], log._Reader._page
+    monkeypatch.setattr(log, "PAGE_SIZE", 2)
+    monkeypatch.setattr(log._Reader, "_page", page_after_noting_the_output)
+    printed.append(cli("log", "--all", "--json"))
+    assert [part.count('"cursor"') for part in printed] == [0, 2, 2, 2]
+    assert amounts(json.loads("".join(printed))) == list(range(5))
+    assert cli.json("log", "--kind", "alert") == []
 
 
 @pytest.mark.parametrize("kind", ["from.the.future", "hold.committed"])

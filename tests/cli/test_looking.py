@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+import earmark
 from earmark import Limit
 from tests.support.ledgers import run_sql
 
@@ -51,6 +52,7 @@ def test_status_of_an_ended_delegation_a_closed_envelope_and_an_empty_ledger(cli
     client.envelopes.set("old", cap=0)
     assert "delegated by lead and now closed" in cli("status", "proj/worker")
     assert cli("status", "old").endswith("closed\n")
+    earmark.connect("new.db").close()
     assert "earmark envelope set" in cli("status", "--url", "new.db")
 
 

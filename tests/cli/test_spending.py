@@ -131,4 +131,4 @@ def test_a_booking_is_kept_when_the_server_cannot_be_reached(url, cli, client, m
 
 @pytest.mark.parametrize("command", [["commit", "h_1"], ["book", "proj", "1"]])
 def test_a_wrong_address_is_not_taken_for_an_outage(cli, command):
-    assert "does not exist" in cli.fails(2, *command, "--url", "nowhere/ledger.db")
+    assert "no ledger at" in cli.fails(2, *command, "--url", "nowhere/ledger.db")

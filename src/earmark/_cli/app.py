@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise, takewhile
 from pkgutil import resolve_name
 
 from cyclopts import (
@@ -38,12 +39,41 @@ COMMANDS = {
         "delegate": "delegations:delegate",
         "close": "delegations:close",
     },
+    "Share state": {
+        "run": "run:run",
+        "effects list": "effects:list_effects",
+        "effects show": "effects:show_effect",
+        "effects resolve": "effects:resolve",
+        "effects erase": "effects:erase",
+        "claims list": "claims:list_claims",
+        "claims show": "claims:show_claim",
+        "claims take": "claims:take",
+        "claims check": "claims:check",
+        "claims release": "claims:release",
+        "claims done": "claims:done",
+        "claims reopen": "claims:reopen",
+        "records list": "records:list_records",
+        "records get": "records:get",
+        "records put": "records:put",
+        "records delete": "records:delete",
+        "records history": "records:history",
+        "records erase": "records:erase",
+        "rates list": "rates:list_rates",
+        "rates set": "rates:set_rate",
+        "rates back-off": "rates:back_off",
+        "throttle": "rates:throttle",
+        "facts list": "facts:list_facts",
+        "facts get": "facts:get",
+        "facts observe": "facts:observe",
+    },
     "Look": {
         "status": "status:status",
         "holds": "holds:holds",
         "freezes": "freezes:freezes",
         "log": "log:log",
         "report": "report:report",
+        "contention": "insight:contention",
+        "actors": "insight:actors",
     },
     "Maintain": {
         "audit": "upkeep:audit",
@@ -54,8 +84,18 @@ COMMANDS = {
     },
 }
 
-FAMILIES = {"envelope": "Create, change or top up an envelope."}
+FAMILIES = {
+    "envelope": "Create, change or top up an envelope.",
+    "effects": "Find once-only effects, and settle those in doubt.",
+    "claims": "Take a name for yourself, or see who has it.",
+    "records": "Read and write JSON values, with version checks.",
+    "rates": "Set, list or pause rate limits.",
+    "facts": "Record or read what was seen, for as long as it holds.",
+}
 """The help for each first word of the commands that have two."""
+
+_RUN_USAGE = "earmark run --key KEY [OPTIONS] -- COMMAND..."
+_INSTEAD_OF_RUNNING = ("--help", "-h", "--version")
 
 
 def parse(tokens: list[str]) -> Callable[[], int | None]:
@@ -64,12 +104,34 @@ def parse(tokens: list[str]) -> Callable[[], int | None]:
     app = _app_for(first)
     if first.partition("=")[0] in ("--url", "--actor", "--json"):
         raise Invalid("Options go after the command's name, as in `earmark status --json`.")
+    ours = list(takewhile(lambda token: token != "--", tokens))
+    words = app.parse_commands(list(takewhile(lambda token: token[:1] != "-", ours)))[0]
+    see_help = f"See `{' '.join(['earmark', *words])} --help`."
+    if complaint := _misplaced_help(ours[len(words) :], len(tokens) - len(words)):
+        raise Invalid(f"{complaint} {see_help}")
     try:
-        command, bound, _ = app.parse_args(tokens, print_error=False, exit_on_error=False)
+        command, bound, _ = app.parse_args(
+            ours if first == "run" else tokens, print_error=False, exit_on_error=False
+        )
     except CycloptsError as error:
-        name = " ".join(["earmark", *app.parse_commands(tokens)[0]])
-        raise Invalid(f"{_complaint(error)} See `{name} --help`.") from None
+        raise Invalid(f"{_complaint(error)} {see_help}") from None
+    if first == "run" and "key" in bound.kwargs:  # And not its help.
+        program = tokens[len(ours) + 1 :]
+        if bound.args or not program:
+            raise Invalid(f"The command goes after `--`, as in `{_RUN_USAGE}`.")
+        return partial(command, *program, **bound.kwargs)
     return partial(command, *bound.args, **bound.kwargs)
+
+
+def _misplaced_help(options: list[str], count: int) -> str | None:
+    """Help exits with 0, which a script that passed `--key "$key"` would take for a grant."""
+    for before, token in pairwise(["", *options]):
+        if token in _INSTEAD_OF_RUNNING and count > 1:
+            complaint = f"{token} goes alone after the command's name."
+            if before.startswith("--") and "=" not in before:
+                complaint += f" As an option's value, join it on: --key={token}."
+            return complaint
+    return None
 
 
 def _app_for(first: str) -> App:
@@ -95,7 +157,8 @@ def _app_for(first: str) -> App:
     for order, (words, function, heading) in enumerate(wanted):
         command = resolve_name(f"earmark._cli.commands.{function}")
         if len(words) == 1:
-            app.command(command, name=words[0], group=heading, sort_key=order)
+            usage = _RUN_USAGE if words == ["run"] else None
+            app.command(command, name=words[0], group=heading, sort_key=order, usage=usage)
             continue
         family, name = words
         if family not in app:

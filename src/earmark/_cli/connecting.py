@@ -3,6 +3,7 @@
 import getpass
 import os
 from datetime import datetime
+from pathlib import Path
 from typing import TypeVar
 
 from earmark._cli.options import Common
@@ -15,9 +16,15 @@ from earmark.errors import Invalid, Unavailable
 T = TypeVar("T")
 
 
-def open_ledger(common: Common, *, even_if_down: bool = False) -> Client:
-    """With `even_if_down`, an outage is left for the calls to meet. A wrong address never is."""
+def open_ledger(common: Common, *, create: bool = False, even_if_down: bool = False) -> Client:
+    """With `even_if_down`, an outage is left for the calls to meet. A wrong address never is.
+
+    Without `create`, a file that the user named must be there: at a mistyped path, a new ledger
+    would pass every audit and show nothing in doubt.
+    """
     actor = _actor(common)
+    if not create and (common.url is not None or os.environ.get("EARMARK_URL")):
+        _refuse_missing_file(common, actor)
     try:
         return connect(common.url, actor=actor)
     except Unavailable:
@@ -39,9 +46,34 @@ def address(em: Client) -> str:
     return em._link.engine.address
 
 
+def ledger_file(em: Client) -> Path | None:
+    """None if the ledger is on a server."""
+    path = Path(address(em))
+    return path if path.is_absolute() else None
+
+
 def now(em: Client) -> datetime:
     """By the store's clock."""
     return to_datetime(em._link.engine.store_time())
+
+
+def _refuse_missing_file(common: Common, actor: str) -> None:
+    with Client(Link(common.url, None), actor) as unopened:
+        path = ledger_file(unopened)
+    if path is not None and _holds_nothing(path):
+        raise Invalid(
+            f"There is no ledger at {path}. Check "
+            f"{'EARMARK_URL' if common.url is None else '--url'}, or start one there with a "
+            "command such as `earmark envelope set`.",
+            field="url",
+        )
+
+
+def _holds_nothing(path: Path) -> bool:
+    try:
+        return path.stat().st_size == 0 and path.is_file()
+    except OSError as error:  # Connecting explains any other.
+        return isinstance(error, FileNotFoundError)
 
 
 def _actor(common: Common) -> str:

@@ -16,6 +16,8 @@ from earmark.errors import (
 )
 
 CHECK_FOUND_SOMETHING = 1
+RUN_FAILED = 125
+"""Any failure of `run` itself, as the usual statuses may be its command's."""
 _UNEXPECTED = 70
 _STATUSES = {Invalid: 2, NotFound: 2, Refused: 3, Unavailable: 4, Duplicate: 5}
 
@@ -37,6 +39,11 @@ def report(error: Exception, *, as_json: bool) -> int:
         facts = _facts(error) if expected else {}
         print_json({"error": type(error).__name__, "message": message, **facts})
     return next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), _UNEXPECTED)
+
+
+def note(message: str) -> None:
+    """News for stderr, where stdout is somebody else's."""
+    _tell("earmark:", "bold", _masked(message))
 
 
 def warn(message: str) -> None:

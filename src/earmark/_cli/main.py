@@ -46,7 +46,8 @@ def _run(tokens: list[str]) -> int:
     except BrokenPipeError:
         raise
     except Exception as error:
-        return failures.report(error, as_json="--json" in ours)
+        status = failures.report(error, as_json="--json" in ours)
+        return failures.RUN_FAILED if ours[:1] == ["run"] else status
     return status or 0
 
 

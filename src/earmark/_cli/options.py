@@ -36,3 +36,10 @@ Moment = Annotated[str | None, Parameter(metavar="TIME")]
 Name = Annotated[str | None, Parameter(metavar="NAME")]
 Words = Annotated[str | None, Parameter(metavar="TEXT")]
 """Values stay text until the library parses them, so that its checks and messages apply."""
+
+JsonValue = Annotated[
+    str, Parameter(allow_leading_hyphen=True, help="JSON, or `-` to read it from stdin.")
+]
+Most = Annotated[
+    int, Parameter(alias="-n", metavar="N", help="At most this many. Defaults to 100.")
+]

@@ -3,11 +3,12 @@
 import json
 from collections.abc import Callable
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 import msgspec
 
-from earmark._cli.wording import freeze_target, moment, money, percent, summary
+from earmark._cli.wording import counted, freeze_target, lasting, moment, money, percent, summary
 from earmark._results import Envelope, Event
 from earmark._rules.budgets.rows import ALL_ACTORS, FOR_GOOD
 
@@ -24,10 +25,24 @@ class _Facts:
     def money(self, name: str = "amount") -> str:
         return money(self[name], self._unit)
 
+    def time_to(self, name: str) -> str:
+        return lasting((datetime.fromisoformat(self[name]) - self._at).total_seconds())
+
     @property
     def until(self) -> str:
         at = self["expires_at"]
         return f" until {moment(datetime.fromisoformat(at), self._at)}" if at else ""
+
+    @property
+    def claim(self) -> str:
+        return f"{self.subject} (fence {self['fence']})"
+
+    @property
+    def under_claim(self) -> str:
+        name = self.data.get("claim")
+        if name is None:
+            return ""
+        return " under its claim" if name == self.subject else f" under the claim on {name}"
 
     @property
     def why(self) -> str:
@@ -61,7 +76,68 @@ def _dropped(e: _Facts) -> str:
     return f"dropped the limit {period}{' and actor' if e['per_actor'] else ''} of {e.subject}"
 
 
+def _started(e: _Facts) -> str:
+    attempt = f"attempt {e['attempt']} of " if e["attempt"] > 1 else ""
+    return f"started {attempt}{e.subject}{e.under_claim}"
+
+
+def _done(e: _Facts) -> str:
+    verb = {"its runner": "finished {}", "verify": "verified that {} is done"}
+    lost = "; its result could not be stored" if e["result"] == "unstorable" else ""
+    return verb.get(e["by"], "resolved {} as done").format(e.subject) + lost
+
+
+def _not_done(e: _Facts) -> str:
+    verb = {"its runner": "ended {} as not done", "verify": "verified that {} is not done"}
+    return verb.get(e["by"], "resolved {} as not done").format(e.subject) + "; it may run again"
+
+
+def _turn(e: _Facts) -> str:
+    turns = "a turn" if Decimal(e["cost"]) == 1 else f"{e['cost']} turns"
+    if e["delay"]:
+        return f"booked {turns} of {e.subject}, {lasting(e['delay'])} ahead"
+    return f"took {turns} of {e.subject}"
+
+
+def _observed(e: _Facts) -> str:
+    what = f"a change in {e.subject}" if e["changed"] else e.subject
+    dispute = "; another observer disagrees" if e["disputed"] else ""
+    return f"observed {what} (source: {e['source']}), good for {e.time_to('expires_at')}{dispute}"
+
+
+SHARED_STATE: dict[str, Callable[[_Facts], str]] = {
+    "effect.started": _started,
+    "effect.done": _done,
+    "effect.not_done": _not_done,
+    "effect.verifying": lambda e: f"began to verify whether {e.subject} happened",
+    "effect.unverified": lambda e: f"could not verify {e.subject} ({e['cause']}); the doubt stays",
+    "effect.erased": lambda e: f"erased the result of {e.subject}",
+    "alert.in_doubt": lambda e: f"left {e.subject} in doubt ({e['cause']})",
+    "alert.late_effect": lambda e: (
+        f"finished attempt {e['attempt']} of {e.subject} after it was declared not done"
+        + ("; it may have happened twice" if e["attempts"] > e["attempt"] else "")
+    ),
+    "claim.taken": lambda e: (
+        f"claimed {f'one of {n} slots of ' if (n := e['slots']) > 1 else ''}{e.claim}"
+    ),
+    "claim.resumed": lambda e: f"went on with the claim on {e.claim}",
+    "claim.released": lambda e: f"released the claim on {e.claim}",
+    "claim.done": lambda e: f"marked {e.subject} done (fence {e['fence']})",
+    "claim.lapsed": lambda e: f"had let the claim on {e.claim} run out",
+    "claim.reopened": lambda e: f"reopened {e.subject}",
+    "record.written": lambda e: f"wrote version {e['version']} of {e.subject}{e.under_claim}",
+    "record.deleted": lambda e: f"deleted {e.subject} as version {e['version']}{e.under_claim}",
+    "record.erased": lambda e: f"erased {counted(e['count'], 'version')} of {e.subject}",
+    "rate.set": lambda e: f"limited {e.subject} to {e['rate']}, with bursts of {e['burst']}",
+    "rate.taken": _turn,
+    "rate.paused": lambda e: f"paused {e.subject} for {e.time_to('until')}",
+    "fact.observed": _observed,
+    "fact.probing": lambda e: f"began to probe {e.subject}",
+    "fact.probe_failed": lambda e: f"could not tell {e.subject}: the probe raised {e['cause']}",
+}
+
 SENTENCES: dict[str, Callable[[_Facts], str]] = {
+    **SHARED_STATE,
     "envelope.set": lambda e: f"set {e.subject}: {summary(msgspec.convert(e.data, Envelope))}",
     "envelope.topped_up": lambda e: f"topped up {e.subject} by {e.money()}{e.counter}{e.why}",
     "limit.dropped": _dropped,
@@ -80,6 +156,9 @@ SENTENCES: dict[str, Callable[[_Facts], str]] = {
     "spend.booked": lambda e: f"booked {e.money()} in {e.subject} {e.hold}{e.why}",
     "refund.capped": lambda e: (
         f"refunded {e.money()} more than was spent in {e.subject}{e.counter}; that gives no room"
+    ),
+    "refund.recounted": lambda e: (
+        f"had refunds in {e.subject}{e.counter} recounted, which moves its spend by {e.money()}"
     ),
     "delegation.opened": lambda e: f"delegated {e.money()} to {e.subject}{e.until}",
     "delegation.extended": lambda e: f"extended {e.subject} to {e.money()}{e.until}",

@@ -1,7 +1,9 @@
 """How amounts, times and settings are written for people."""
 
+import shlex
 from datetime import datetime, timedelta
 from decimal import Decimal
+from itertools import dropwhile
 from zoneinfo import ZoneInfo
 
 from earmark._results import Envelope, Freeze, Limit
@@ -27,6 +29,40 @@ def counted(count: int, noun: str) -> str:
 
 def moment(at: datetime, now: datetime) -> str:
     return show_time(to_micros(at), to_micros(now))
+
+
+def lasting(seconds: float) -> str:
+    """A length of time, in its two largest units."""
+    if seconds < 0.9995:
+        return f"{max(seconds, 0) * 1000:.0f}ms" if seconds > 0 else "0s"
+    if seconds < 59.95:
+        return f"{round(seconds, 1):g}s"
+    minutes, rest = divmod(round(seconds), 60)
+    parts = [(minutes // 1440, "d"), (minutes // 60 % 24, "h"), (minutes % 60, "m"), (rest, "s")]
+    largest = list(dropwhile(lambda part: not part[0], parts))[:2]
+    return " ".join(f"{count}{unit}" for count, unit in largest if count)
+
+
+def time_left(until: datetime, now: datetime) -> str:
+    return lasting((until - now).total_seconds())
+
+
+def ago(at: datetime, now: datetime) -> str:
+    seconds = round((now - at).total_seconds())
+    return f"{lasting(seconds)} ago" if seconds > 0 else "just now"
+
+
+def process(pid: int, host: str) -> str:
+    return f"process {pid} on {host}"
+
+
+def how_to_settle(key: str) -> str:
+    # After `--`, a key that starts with a dash is not taken for an option.
+    words = f"--done -- {shlex.quote(key)}" if key[0] == "-" else f"{shlex.quote(key)} --done"
+    return (
+        f"Find out whether it happened, then run `earmark effects resolve {words}`, or the same "
+        "with --not-done."
+    )
 
 
 def span(start: datetime | None, end: datetime | None, tz: str) -> str:

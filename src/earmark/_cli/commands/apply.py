@@ -39,7 +39,7 @@ def apply(
     """
     wanted, dry_run = read_budget_file(file), dry_run or check
     named = {each.path for each in wanted}
-    with open_ledger(common) as em:
+    with open_ledger(common, create=not dry_run) as em:
         missing = [each.path for each in em.envelopes.list() if each.path not in named]
         # A cap of 0 above an envelope of the file would close that one too.
         needed = {prefix for path in named for prefix in prefixes(path)}

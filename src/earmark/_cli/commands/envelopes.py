@@ -61,7 +61,7 @@ def set_envelope(
         alert_at=UNSET if alert_at is None else _all_of(alert_at),
         enforce=UNSET if enforce is None else enforce,
     )
-    with open_ledger(common) as em:
+    with open_ledger(common, create=True) as em:
         [change] = send(em, SetEnvelopes((settings,)))
     verb = {None: "Created", change.after: "No change to"}.get(change.before, "Changed")
     show(common, change.after, f"{verb} {path}: {summary(change.after)}.")

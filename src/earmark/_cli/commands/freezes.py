@@ -34,7 +34,10 @@ def freeze(
         target = freeze_target(frozen.prefix, frozen.actor)
         show(common, frozen, f"Froze {target}. Nothing new is granted; settling goes on.")
         if frozen.prefix != EVERYTHING and _is_unknown(em, frozen.prefix):
-            warn(f"There is no envelope {path} yet. Check the spelling with `earmark status`.")
+            warn(
+                f"There is no envelope {path} yet. Unless you mean claims, keys or other shared "
+                "state, check the spelling with `earmark status`."
+            )
 
 
 def thaw(path: str | None = None, /, *, agent: Name = None, common: Common = DEFAULTS) -> None:

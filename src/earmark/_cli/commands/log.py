@@ -16,8 +16,8 @@ from msgspec.structs import asdict, replace
 from earmark._cli.connecting import now, open_ledger
 from earmark._cli.failures import warn
 from earmark._cli.options import DEFAULTS, Common, Moment, Name
-from earmark._cli.output import print_json
-from earmark._cli.sentences import sentence
+from earmark._cli.output import print_json, print_json_array
+from earmark._cli.sentences import SHARED_STATE, sentence
 from earmark._cli.terminal import Line, say, text
 from earmark._client.arguments import maybe_count
 from earmark._client.clients import Client
@@ -52,7 +52,7 @@ def log(
     Times are in UTC.
 
     Args:
-        subject: A path, which covers all below it, or a hold's id.
+        subject: A hold's id, or a name or key with all below it and all done under its claim.
         agent: Only this actor's events. (--actor says who you are.)
         kind: One kind, such as hold.committed, or a family, such as alert.
         since: All since a time, or for a duration such as 2h.
@@ -68,7 +68,7 @@ def log(
         reader = _Reader(em, subject, agent, kind, _start(em, since), follow)
         pages = reader.pages(after, limit)
         if common.json and not follow:
-            print_json([_with_amounts(event) for events in pages for event in events])
+            print_json_array(_with_amounts(event) for events in pages for event in events)
             return
         silent = True
         for events in pages:
@@ -112,6 +112,8 @@ class _Reader:
             size, newest = PAGE_SIZE, False
 
     def unit_of(self, event: Event) -> str:
+        if event.kind in SHARED_STATE:  # No money, and each key would cost a look-up.
+            return ""
         root = root_of(event.subject)
         if event.kind == "envelope.set" and "unit" in event.data:
             self._units[root] = event.data["unit"]

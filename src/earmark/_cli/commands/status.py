@@ -18,6 +18,8 @@ from earmark._results import Freeze, Status
 from earmark._values.names import EVERYTHING, is_under, prefixes
 from earmark._values.times import maybe_moment
 
+_COUNTED = 100
+
 
 def status(path: str | None = None, /, *, at: Moment = None, common: Common = DEFAULTS) -> None:
     """Show what is spent, reserved and available.
@@ -33,14 +35,23 @@ def status(path: str | None = None, /, *, at: Moment = None, common: Common = DE
     with open_ledger(common) as em:
         trees = _trees(em, path, ask(em, query))
         freezes = [each for each in ask(em, ListFreezes()) if _touches(each, path)]
+        doubts = 0 if common.json else len(em.effects.list(state="in_doubt", limit=_COUNTED + 1))
     lines: list[Line] = [*draw(trees, em.actor, now(em))] or [
         f"There are no envelopes in {address(em)} yet. "
         "Create one with `earmark envelope set PATH --cap N`."
     ]
     if freezes:
         lines += ["", *((freeze_text(each, now(em)), "red") for each in freezes)]
+    if doubts:
+        lines += ["", (_in_doubt(doubts), "bold yellow")]
     results = [_result(tree, freezes) for tree in trees]
     show(common, results if path is None else results[0], lines)
+
+
+def _in_doubt(count: int) -> str:
+    many = f"More than {_COUNTED}" if count > _COUNTED else count
+    effects = "1 effect is" if count == 1 else f"{many} effects are"
+    return f"{effects} in doubt. See `earmark effects list --in-doubt`."
 
 
 def _trees(em: Client, path: str | None, statuses: list[Status]) -> list[Branch]:

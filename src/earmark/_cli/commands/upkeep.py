@@ -34,7 +34,7 @@ def sweep(*, common: Common = DEFAULTS) -> None:
     """
     with open_ledger(common) as em:
         ended = em.sweep()
-    what = "hold or delegation" if ended == 1 else "holds or delegations"
+    what = "hold, delegation or run" if ended == 1 else "holds, delegations or runs"
     show(
         common,
         {"ended": ended},

@@ -1,0 +1,149 @@
+"""`earmark effects`"""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from earmark._cli.connecting import now, open_ledger
+from earmark._cli.failures import warn
+from earmark._cli.json_values import in_full, read_value
+from earmark._cli.options import DEFAULTS, Common, Most, Name
+from earmark._cli.output import show, show_list
+from earmark._cli.terminal import Line, table, text
+from earmark._cli.wording import how_to_settle, moment, money, process
+from earmark._client.arguments import parse_count
+from earmark._client.handles import Hold
+from earmark._results.shared import Effect
+from earmark._values.payloads import same_json, to_json
+from earmark.errors import Invalid
+
+_STYLES = {"running": "cyan", "in_doubt": "bold yellow", "done": "green", "not_done": "dim"}
+_NO_RESULT = {"erased": "erased", "unstorable": "could not be stored"}
+
+
+def list_effects(
+    prefix: str | None = None,
+    /,
+    *,
+    in_doubt: bool = False,
+    state: Annotated[str | None, Parameter(metavar="STATE")] = None,
+    agent: Name = None,
+    limit: Most = 100,
+    common: Common = DEFAULTS,
+) -> None:
+    """List effects, newest first.
+
+    Args:
+        prefix: Only the keys under this, which are split at / and :
+        in_doubt: Only those that wait for somebody's word.
+        state: Only running, in_doubt, done or not_done.
+        agent: Only those that this actor ran last. (--actor says who you are.)
+    """
+    if in_doubt and state not in (None, "in_doubt"):
+        raise Invalid("Pass --in-doubt or --state, not both.", field="state")
+    wanted: Any = "in_doubt" if in_doubt else state
+    most = parse_count(limit, "limit", least=1)
+    with open_ledger(common) as em:
+        found = em.effects.list(prefix, state=wanted, actor=agent, limit=most + 1)
+    only_doubt = wanted == "in_doubt" and prefix is None and agent is None
+    nothing = "No effect is in doubt." if only_doubt else "No such effects."
+    show_list(common, found, most, lambda some: _listed(some, now(em)), nothing)
+
+
+def show_effect(key: str, /, *, common: Common = DEFAULTS) -> None:
+    """Show an effect, with its result.
+
+    Args:
+        key: The effect.
+    """
+    with open_ledger(common) as em:
+        effect = em.effects.get(key)
+        hold = em.holds.get(effect.hold_id) if effect.hold_id and not common.json else None
+    show(common, effect, _described(effect, hold, now(em)))
+
+
+def resolve(
+    key: str,
+    /,
+    *,
+    done: bool = False,
+    not_done: bool = False,
+    result: Annotated[str | None, Parameter(metavar="JSON", allow_leading_hyphen=True)] = None,
+    common: Common = DEFAULTS,
+) -> None:
+    """Settle a doubt, after you have asked the provider.
+
+    Args:
+        key: The effect.
+        done: It happened. Its hold is committed, and it never runs again.
+        not_done: It didn't. Its hold is released, and the next caller runs it.
+        result: With --done, what later callers get. `-` reads it from stdin.
+    """
+    if done == not_done:
+        raise Invalid("Say whether it happened: pass either --done or --not-done.", field="done")
+    value = None if result is None else read_value(result, "result")
+    with open_ledger(common) as em:
+        effect = em.effects.resolve(key, done=done, result=value)
+    news = "done. It won't run again." if done else "not done. The next caller runs it."
+    show(common, effect, f"{key} is {news}")
+    stored = to_json(effect.result, "result")
+    if done and result is not None and not same_json(stored, to_json(value, "result")):
+        warn("Your result was not stored: the effect was done already, or its result is erased.")
+
+
+def erase(key: str, /, *, common: Common = DEFAULTS) -> None:
+    """Remove an effect's result for good. The key stays used.
+
+    Args:
+        key: The effect.
+    """
+    with open_ledger(common) as em:
+        effect = em.effects.erase(key)
+    show(common, effect, f"Erased the result of {key}. The key stays as it was.")
+
+
+def _listed(found: list[Effect], now: datetime) -> Iterator[Line]:
+    header, *rows = table(
+        ["State", "Key"], ([(each.state, _STYLES[each.state]), each.key] for each in found)
+    )
+    yield header
+    for row, effect in zip(rows, found, strict=True):
+        details = [f"{effect.actor} at {moment(effect.started_at, now)}"]
+        details += [f"attempt {effect.attempt}"] if effect.attempt > 1 else []
+        details += [f"claim {effect.claim}"] if effect.claim else []
+        details += [effect.cause] if effect.cause else []
+        yield row
+        yield f"  {', '.join(details)}", "dim"
+    if any(each.state == "in_doubt" for each in found):
+        yield ""
+        yield "Settle a doubt with `earmark effects resolve KEY --done` or --not-done."
+
+
+def _described(effect: Effect, hold: Hold | None, now: datetime) -> Iterator[Line]:
+    state = (effect.state.replace("_", " "), _STYLES[effect.state])
+    yield text(f"{effect.key} is ", state, f" ({effect.cause})." if effect.cause else ".")
+    started = f"{moment(effect.started_at, now)} by {effect.actor}"
+    fields = {
+        "Id": effect.id,
+        "Started": f"{started} ({process(effect.pid, effect.host)})",
+        "Attempt": effect.attempt if effect.attempt > 1 else None,
+        "Finished": effect.finished_at and moment(effect.finished_at, now),
+        "Claim": effect.claim,
+        "Hold": effect.hold_id,
+        "Spend": hold and _spend(hold),
+        "Result": _NO_RESULT.get(effect.result_state),
+    }
+    yield from (f"  {name:<10}{value}" for name, value in fields.items() if value)
+    if effect.result is not None:
+        yield "Its result:"
+        yield from in_full(effect.result)
+    if effect.state == "in_doubt":
+        yield how_to_settle(effect.key)
+
+
+def _spend(hold: Hold) -> str:
+    amount = money(hold.amount if hold.actual is None else hold.actual, hold.unit)
+    estimate = " as an estimate" if hold.estimated else ""
+    return f"{amount} in {hold.envelope}, {hold.state.replace('_', ' ')}{estimate}"
