@@ -54,8 +54,24 @@ def test_the_figures_are_those_of_the_ledger(url):
     shares = figures["delegation"]
     assert [work["spent"] for work in shares["workers"].values()] == ["280", "280", "250"]
     assert (shares["set_aside"], shares["spent"], shares["returned"]) == ("900", "810", "90")
+    twice, once = figures["duplicate_email"]["without"], figures["duplicate_email"]["with_earmark"]
+    assert sorted(set(twice["message_ids"].values())) == twice["inbox"]
+    assert len(twice["inbox"]) == 2
+    [message] = once["inbox"]
+    assert once["message_ids"] == {"agent-a": message, "agent-b": message}
+    assert figures["lost_update"]["without"] == {
+        "ticket": {"refund": "unpaid", "priority": "high"},
+        "lost": ["refund"],
+        "refusals": [],
+    }
+    kept = figures["lost_update"]["with_earmark"]
+    [refusal] = kept["refusals"]
+    assert "agent-a changed 'refund'" in refusal
+    assert (kept["ticket"], kept["lost"]) == ({"refund": "paid", "priority": "high"}, [])
 
     with earmark.connect(url, actor="test") as em:
+        assert em.effects.get("send:followup:ticket-4471").result == message
+        assert em.records.get("ticket/4471").value == kept["ticket"]
         events = em.journal()
         spent = [em.status(path).spent for path in ("proj-17", "datasets", "research")]
     assert spent == [20000, 400, 810]
@@ -84,6 +100,11 @@ def test_it_tells_the_stories_in_80_columns_and_leaves_nothing_behind(tmp_path, 
         "the 1,350 that is left",
         "2 tries, 1 charge of 400",
         "gets 90 back",
+        "2 runs, and the customer has 2 emails",
+        "2 runs, and the customer has 1 email.",
+        "1 of 2 changes lost",
+        "ticket/4471 has moved on",
+        "0 of 2 changes lost",
         "0 problems",
     ):
         _, found, rest = rest.partition(words)

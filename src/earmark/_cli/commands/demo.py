@@ -5,7 +5,7 @@ from earmark._cli.terminal import stdout
 
 
 def demo(*, common: Common = DEFAULTS) -> None:
-    """Watch real processes race for one budget.
+    """Watch real processes race for a budget, a job and a ticket.
 
     It plays on a temporary ledger, unless --url names an empty one. EARMARK_URL is ignored.
     """

@@ -5,7 +5,14 @@ from collections.abc import Callable
 import msgspec
 from rich.console import Console
 
-from earmark._cli.demo import check_then_spend, delegation, reserve_then_spend, retry
+from earmark._cli.demo import (
+    check_then_spend,
+    delegation,
+    duplicate_email,
+    lost_update,
+    reserve_then_spend,
+    retry,
+)
 from earmark._cli.demo.narrator import Narrator
 from earmark._cli.demo.stage import Stage, open_stage
 from earmark._results import Audit
@@ -16,6 +23,8 @@ _STORIES: dict[str, Callable[[Stage, Narrator], msgspec.Struct]] = {
     "reserve_then_spend": reserve_then_spend.play,
     "retry": retry.play,
     "delegation": delegation.play,
+    "duplicate_email": duplicate_email.play,
+    "lost_update": lost_update.play,
 }
 
 

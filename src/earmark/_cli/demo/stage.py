@@ -26,8 +26,11 @@ class Stage:
                 self._cast[name] = Agent(name, self._url)
         return [self._cast[name] for name in names]
 
+    def new_folder(self) -> Path:
+        return Path(mkdtemp(dir=self._folder))
+
     def new_provider(self) -> Provider:
-        return Provider(Path(mkdtemp(prefix="provider-", dir=self._folder)))
+        return Provider(self.new_folder())
 
     def pids(self) -> dict[str, int | None]:
         return {name: agent.pid for name, agent in self._cast.items()}

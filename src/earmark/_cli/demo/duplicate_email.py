@@ -1,0 +1,65 @@
+"""A queue hands one job to two workers, since the first was slow to acknowledge it."""
+
+from collections.abc import Callable, Iterator
+
+from msgspec import Struct
+
+from earmark._cli.demo.mailer import Mailer
+from earmark._cli.demo.narrator import Narrator
+from earmark._cli.demo.stage import Stage
+from earmark._cli.wording import counted
+from earmark._client.clients import Client
+
+_TICKET = 4471
+_BODY = "Is it working now?"
+
+
+class Outcome(Struct):
+    message_ids: dict[str, str]
+    """What each worker's call returned."""
+    inbox: list[str]
+
+
+class Figures(Struct):
+    without: Outcome
+    with_earmark: Outcome
+
+
+def follow_up(_: Client, mailer: Mailer) -> Iterator[str]:
+    yield mailer.send(_BODY)
+
+
+def follow_up_once(em: Client, mailer: Mailer) -> Iterator[str]:
+    @em.once("send:followup:ticket-{ticket}")
+    def send_followup(ticket: int) -> str:
+        return mailer.send(_BODY)
+
+    yield send_followup(_TICKET)
+
+
+def play(stage: Stage, narrator: Narrator) -> Figures:
+    narrator.scene(
+        "Without earmark: the duplicate email",
+        f"A queue hands out the follow-up to ticket {_TICKET}, times out, and does it again.",
+    )
+    without = _hand_out_twice(stage, narrator, follow_up)
+    narrator.scene("With earmark: @once", "The same job, with a key made from the ticket.")
+    return Figures(without, _hand_out_twice(stage, narrator, follow_up_once))
+
+
+def _hand_out_twice(
+    stage: Stage, narrator: Narrator, job: Callable[[Client, Mailer], Iterator[str]]
+) -> Outcome:
+    mailer = Mailer(stage.new_folder())
+    message_ids = {}
+    for agent in stage.agents("agent-a", "agent-b"):
+        before = mailer.inbox()
+        message = message_ids[agent.name] = agent.take(job, mailer).step()
+        deed = "sends" if mailer.inbox() != before else "only gets back"
+        narrator.action(agent, f"runs the job, and {deed} {message}")
+    inbox = mailer.inbox()
+    narrator.verdict(
+        f"{counted(len(message_ids), 'run')}, and the customer has {counted(len(inbox), 'email')}.",
+        good=len(inbox) == 1,
+    )
+    return Outcome(message_ids, inbox)
