@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -80,6 +81,10 @@ def on_a_terminal(cli, monkeypatch):
 def start(cli):
     """Starts a command as a real process."""
     with ExitStack() as cleanup:
+        # Under nohup or `&` these are ignored, which a process would inherit. A handler it doesn't.
+        for number in (signal.SIGINT, signal.SIGHUP):
+            cleanup.callback(signal.signal, number, signal.getsignal(number))
+            signal.signal(number, signal.default_int_handler)
 
         def started(*tokens, stdout=subprocess.PIPE, **variables):
             process = subprocess.Popen(

@@ -4,12 +4,14 @@ import os
 import socket
 
 
-def test_contention_names_the_worst_place_the_blocker_and_what_to_try(url, client, shell):
+def test_contention_names_the_worst_place_the_blocker_and_what_to_try(url, shell):
     assert shell("contention").out == "No agent waited or was refused in the last 1h.\n"
-    with client.claim("ticket/1"):
-        assert [shell("claims", "take", "ticket/1", "--actor", "b").status for _ in "12"] == [3, 3]
+    tries = [shell("claims", "take", "ticket/1", "--actor", actor) for actor in ("lead", "b", "b")]
+    assert [each.status for each in tries] == [0, 3, 3]
 
-    assert shell("contention", "--within", "10m").out.splitlines() == [
+    *findings, advice = shell("contention", "--within", "10m").out.splitlines()
+    assert advice.startswith("- Agents want ticket/1 at the same time.")
+    assert findings == [
         "In the last 10m, agents lost most at ticket/1 (claimed): 2 refusals.",
         "",
         "Waited  Waits  Refusals  Conflicts  Why      Resource",
@@ -22,7 +24,6 @@ def test_contention_names_the_worst_place_the_blocker_and_what_to_try(url, clien
         "  lead blocked b at ticket/1: 2 refusals",
         "",
         "What to try",
-        f"- {client.contention().advice[0]}",
     ]
 
 

@@ -160,7 +160,7 @@ def test_a_signal_while_waiting_for_another_run_ends_the_wait(client, start, at_
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere the sender of a signal is unknown.")
-def test_a_terminals_ctrl_c_arrives_once(client, cli):
+def test_a_terminals_ctrl_c_arrives_once(start):
     code = (
         "import signal; both = [2, 10]; signal.pthread_sigmask(signal.SIG_BLOCK, both);"
         "print('ready', flush=True)\n"
@@ -208,6 +208,13 @@ def test_a_run_that_ends_in_an_outage_is_recorded_later(client, ledger, shell, a
         assert "warning:" in runner.communicate()[1]
         assert (runner.returncode, shell(*job(NOTE_A_RUN)).status) == (0, 125)
     assert (shell(*job(NOTE_A_RUN)).status, runs()) == (0, 1)
+
+
+def test_it_says_when_it_creates_a_ledger(shell):
+    assert "no ledger at" in shell(*job(NOTE_A_RUN, "--url", "new.db", "--spend", "proj=1")).err
+    assert "Created the ledger" in shell(*job(NOTE_A_RUN, "--url", "new.db")).err
+    assert "Created" not in shell(*job(NOTE_A_RUN, "--url", "new.db")).err
+    assert runs() == 1
 
 
 def test_its_own_failures_exit_with_125_and_run_nothing(cli, client):

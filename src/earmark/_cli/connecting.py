@@ -23,8 +23,13 @@ def open_ledger(common: Common, *, create: bool = False, even_if_down: bool = Fa
     would pass every audit and show nothing in doubt.
     """
     actor = _actor(common)
-    if not create and (common.url is not None or os.environ.get("EARMARK_URL")):
-        _refuse_missing_file(common, actor)
+    if not create and (path := missing_file(common)):
+        raise Invalid(
+            f"There is no ledger at {path}. Check "
+            f"{'EARMARK_URL' if common.url is None else '--url'}, or start one there with a "
+            "command such as `earmark envelope set`.",
+            field="url",
+        )
     try:
         return connect(common.url, actor=actor)
     except Unavailable:
@@ -57,16 +62,13 @@ def now(em: Client) -> datetime:
     return to_datetime(em._link.engine.store_time())
 
 
-def _refuse_missing_file(common: Common, actor: str) -> None:
-    with Client(Link(common.url, None), actor) as unopened:
+def missing_file(common: Common) -> Path | None:
+    """The file that the user named, if no ledger is there yet."""
+    if common.url is None and not os.environ.get("EARMARK_URL"):
+        return None
+    with Client(Link(common.url, None), _actor(common)) as unopened:
         path = ledger_file(unopened)
-    if path is not None and _holds_nothing(path):
-        raise Invalid(
-            f"There is no ledger at {path}. Check "
-            f"{'EARMARK_URL' if common.url is None else '--url'}, or start one there with a "
-            "command such as `earmark envelope set`.",
-            field="url",
-        )
+    return path if path is not None and _holds_nothing(path) else None
 
 
 def _holds_nothing(path: Path) -> bool:

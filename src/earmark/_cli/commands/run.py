@@ -9,7 +9,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from earmark._cli.child import Child, NotStarted, Stopped
-from earmark._cli.connecting import ledger_file, now, open_ledger
+from earmark._cli.connecting import ledger_file, missing_file, now, open_ledger
 from earmark._cli.failures import RUN_FAILED, note
 from earmark._cli.options import DEFAULTS, Common, Duration, Name
 from earmark._cli.output import print_json
@@ -56,7 +56,7 @@ def run(
     """
     money, harmless = _spend(spend), _statuses(not_done_on)
     try:
-        with Child() as child, open_ledger(common, create=True) as em:
+        with Child() as child, _open(common, may_be_new=not (spend or rate)) as em:
             job = _Job(em, common, child, command, key, harmless, may_rerun=idempotent is not None)
             try:
                 em.act(
@@ -162,6 +162,14 @@ class _Job:
         # What this run lacks is unset, or it would be that of a run around it.
         merged = {**os.environ, **ours}
         return {name: str(value) for name, value in merged.items() if value is not None}
+
+
+def _open(common: Common, *, may_be_new: bool) -> Client:
+    new = may_be_new and missing_file(common)
+    em = open_ledger(common, create=may_be_new)
+    if new:  # At a mistyped path, every job that was done would run again.
+        _tell(f"Created the ledger {new}, which knows of no earlier run.")
+    return em
 
 
 def _spend(spelled: str | None) -> tuple[str, str] | None:
