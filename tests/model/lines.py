@@ -1,6 +1,9 @@
 """What moves need to write their lines."""
 
 ACTORS = ("a", "b", "c")
+NAMES = ("p/x", "p/xy", "q/1", "p/x/y")
+"""For shared state. They lie under the envelopes' paths, so the same freezes cover them."""
+PREFIXES = (None, None, "p", "p/x")
 
 
 class Code(str):

@@ -13,29 +13,39 @@ import pytest
 import earmark
 from tests.model.history import compare, reached_by
 from tests.model.outcomes import Mismatch
-from tests.model.world import PRIMITIVES
+from tests.model.world import THEMES
 
-DEFAULT_HISTORIES = {"sqlite": 45, "postgres": 20}
+DEFAULT_HISTORIES = {
+    "budgets": {"sqlite": 45, "postgres": 20},
+    "shared": {"sqlite": 30, "postgres": 12},
+}
 
 
-def seeds(store):
+def seeds(theme, store):
     first = int(os.environ.get("EARMARK_TESTS_SEED") or 0)
-    count = int(os.environ.get("EARMARK_TESTS_HISTORIES") or DEFAULT_HISTORIES[store])
+    count = int(os.environ.get("EARMARK_TESTS_HISTORIES") or DEFAULT_HISTORIES[theme][store])
     return range(first, first + count)
 
 
 @pytest.mark.parametrize(
-    ("url", "seed"),
-    [(store, seed) for store in DEFAULT_HISTORIES for seed in seeds(store)],
+    ("theme", "url", "seed"),
+    [
+        (theme, store, seed)
+        for theme, stores in DEFAULT_HISTORIES.items()
+        for store in stores
+        for seed in seeds(theme, store)
+    ],
     indirect=["url"],
 )
-def test_the_ledger_agrees_with_the_model(ledger, seed):
-    compare(seed, ledger)
+def test_the_ledger_agrees_with_the_model(theme, ledger, seed):
+    compare(theme, seed, ledger)
 
 
-def test_the_default_histories_reach_every_outcome_on_each_store():
-    reached = sum(map(reached_by, range(min(DEFAULT_HISTORIES.values()))), Counter())
-    wanted = {outcome for primitive in PRIMITIVES for outcome in primitive.MUST_REACH}
+@pytest.mark.parametrize("theme", THEMES)
+def test_the_default_histories_reach_every_outcome_on_each_store(theme):
+    on_both = range(min(DEFAULT_HISTORIES[theme].values()))
+    reached = sum((reached_by(theme, seed) for seed in on_both), Counter())
+    wanted = {outcome for primitive in THEMES[theme] for outcome in primitive.MUST_REACH}
     assert wanted - set(reached) == set()
 
 
@@ -43,7 +53,7 @@ def test_the_default_histories_reach_every_outcome_on_each_store():
 def test_a_difference_is_reported_with_its_seed_and_history(ledger):
     ledger.connect().freeze("*")  # The model doesn't know.
     with pytest.raises(Mismatch) as failure:
-        compare(7, ledger)
+        compare("budgets", 7, ledger)
     history, advice = failure.value.__notes__
     assert history.startswith("The history of seed 7:\nclock.set(")
     assert "EARMARK_TESTS_SEED=7" in advice

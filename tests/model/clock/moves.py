@@ -1,6 +1,10 @@
+from datetime import timedelta
+
 from tests.model.lines import call
 
 MUST_REACH = set()
+LEASES = (900, 1800, 7200)
+"""So long that no heartbeat, which goes by real time, falls inside a test."""
 _STARTS = (
     "2030-04-01T09:00Z",
     "2030-03-30T22:30Z",  # Amsterdam's clocks go forward tonight, on a month's last Sunday.
@@ -17,6 +21,12 @@ def opening(dice, world):
 
 def go_to(moment):
     return call("clock.set", moment.isoformat())
+
+
+def go_to_an_edge(dice, world, ends):
+    """To the very moment that something ends, or the one before."""
+    if soonest := sorted({end for end in ends if end > world.clock.now})[:2]:
+        yield go_to(dice.choice(soonest) - timedelta(microseconds=dice.choice([0, 0, 1])))
 
 
 def wait_a_little(dice, world):

@@ -1,7 +1,11 @@
 """Freezes."""
 
 from earmark import Frozen
-from tests.model.outcomes import Facts
+from tests.model.outcomes import Facts, refuse
+
+
+def under(prefix, name, separators="/"):
+    return prefix in (None, name) or name.startswith(tuple(prefix + each for each in separators))
 
 
 class Freezes:
@@ -10,16 +14,19 @@ class Freezes:
         self.in_force = []
         """Of (prefix, actor). None stands for all."""
 
-    def cover(self, name, actor):
+    def cover(self, name, actor, separators="/"):
         return any(
-            who in (None, actor) and (prefix is None or f"{name}/".startswith(f"{prefix}/"))
+            who in (None, actor) and under(prefix, name, separators)
             for prefix, who in self.in_force
         )
 
-    def check(self, name, actor, what):
-        if self.cover(name, actor):
+    def objections(self, name, actor, what, separators="/"):
+        if self.cover(name, actor, separators):
             self.world.reach(f"frozen {what}")
-            raise Frozen
+            yield Frozen()
+
+    def check(self, name, actor, what):
+        refuse(self.objections(name, actor, what))
 
 
 class FreezeCalls:
