@@ -9,152 +9,18 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import NamedTuple
+
+from tests.races.guard_list import GUARDS
 
 ROOT = Path(__file__).parents[2]
 _TESTS_FAILED = 1
 
 
-class Guard(NamedTuple):
-    name: str
-    file: str
-    text: str
-    replacement: str
-    test: str
-    selection: str
-    """For pytest's -k."""
-
-
-GUARDS = [
-    Guard(
-        "tree-lock",
-        "_rules/budgets/places.py",
-        'f"budget:{root_of(path)}"',
-        """f"budget:{root_of(path)} of {__import__('os').getpid()}\"""",
-        "races/test_sixteen_processes.py",
-        "postgres",
-    ),
-    Guard(
-        "delegation-lock",
-        "_rules/budgets/places.py",
-        'own = f"budget:{place.path}"',
-        'own = f"budget:{place.path} of {tx.caller.pid}"',
-        "races/test_last_room.py",
-        "one_delegation and postgres",
-    ),
-    Guard(
-        "delegations-share-the-tree",
-        "_rules/budgets/places.py",
-        "tx.expect_locks(((tree, False), (own, True)))",
-        "pass",
-        "races/test_turns.py",
-        "two_delegations",
-    ),
-    Guard(
-        "freeze-lock",
-        "_engine/batch.py",
-        "locks = {LEDGER_LOCK: False}",
-        "locks = {}",
-        "races/test_freeze.py",
-        "in_flight",
-    ),
-    Guard(
-        "insert-not-upsert",
-        "_stores/postgres/mapping.py",
-        "sql = _insert(cls, table, number)",
-        "sql = _insert(cls, table, number) + (table == 'holds') * "
-        "' ON CONFLICT (id) DO UPDATE SET envelope = excluded.envelope'",
-        "races/test_one_key.py",
-        "not_yet_committed",
-    ),
-    Guard(
-        "receipts",
-        "_engine/batch.py",
-        "if job.resent and (receipt :=",
-        "if False and (receipt :=",
-        "failures/test_lost_replies.py",
-        "top_up",
-    ),
-    Guard(
-        "keyless-resend",
-        "_rules/budgets/places.py",
-        "tx.get(HoldRow, id) if tx.resent else None",
-        "None",
-        "failures/test_lost_replies.py",
-        "test_reserve",
-    ),
-    Guard(
-        "journal-waits-for-writers",
-        "_stores/postgres/connection.py",
-        "while writers:",
-        "while False:",
-        "races/test_journal_follower.py",
-        "commits_later",
-    ),
-    Guard(
-        "migration-lock",
-        "_stores/postgres/schema.py",
-        "pg_advisory_xact_lock(",
-        "pg_advisory_xact_lock_shared(",
-        "races/test_first_start.py",
-        "postgres",
-    ),
-    Guard(
-        "read-committed",
-        "_stores/postgres/connection.py",
-        "BEGIN ISOLATION LEVEL READ COMMITTED",
-        "BEGIN",
-        "races/test_isolation_levels.py",
-        "sees_the_freeze",
-    ),
-    Guard(
-        "read-committed-to-migrate",
-        "_stores/postgres/schema.py",
-        "BEGIN ISOLATION LEVEL READ COMMITTED",
-        "BEGIN",
-        "races/test_first_start.py",
-        "serializable",
-    ),
-    Guard(
-        "durable-commit",
-        "_stores/postgres/connection.py",
-        "set_config('synchronous_commit', 'on', true)",
-        "''",
-        "failures/test_server_crash.py",
-        "",
-    ),
-    Guard(
-        "turnstile",
-        "_stores/sqlite/connection.py",
-        "self._turnstile.enter(deadline)",
-        "False",
-        "races/test_turns.py",
-        "gets_turns",
-    ),
-    Guard(
-        "split-a-failed-batch",
-        "_engine/engine.py",
-        "elif len(jobs) > 1:",
-        "elif False:",
-        "failures/test_batch_neighbours.py",
-        "",
-    ),
-    Guard(
-        "give-back-on-cancel",
-        "_client/link.py",
-        "isinstance(done.value, Grant)",
-        "False",
-        "failures/test_cancellation.py",
-        "given_back",
-    ),
-]
-
-
 def check_texts(guards, source):
     stale = [
-        f"{guard.name}: {guard.file} has {guard.text!r} {count} times, not once."
+        f"{guard.name}: {guard.file} has {guard.text!r} {count} times, not {guard.times}."
         for guard in guards
-        if (count := (source / guard.file).read_text().count(guard.text)) != 1
+        if (count := (source / guard.file).read_text().count(guard.text)) != guard.times
     ]
     if stale:
         sys.exit("\n".join([*stale, "Bring GUARDS up to date."]))
