@@ -8,9 +8,8 @@ import threading
 import time
 from pathlib import Path
 
-import portalocker
-
 from earmark._stores.base import Blocked
+from earmark._stores.sqlite.file_locks import lock, unlock
 
 
 class Turnstile:
@@ -27,9 +26,9 @@ class Turnstile:
         with self._lock:
             if not self._waiting:
                 try:
-                    self._pass(portalocker.LOCK_EX | portalocker.LOCK_NB)
+                    self._pass(wait=False)
                     return False
-                except portalocker.AlreadyLocked:
+                except BlockingIOError:
                     # A blocking file lock has no timeout, so a thread does the waiting.
                     self._waiting = True
                     threading.Thread(target=self._wait, name="earmark-turn", daemon=True).start()
@@ -46,7 +45,7 @@ class Turnstile:
             return True
 
     def leave(self) -> None:
-        portalocker.unlock(self._turn)
+        unlock(self._turn)
 
     def close(self) -> None:
         with self._lock:
@@ -56,17 +55,17 @@ class Turnstile:
                 self._gate.close()
                 self._turn.close()
 
-    def _pass(self, flags: portalocker.LockFlags) -> None:
-        portalocker.lock(self._gate, flags)
+    def _pass(self, *, wait: bool) -> None:
+        lock(self._gate, wait=wait)
         try:
-            portalocker.lock(self._turn, flags)
+            lock(self._turn, wait=wait)
         finally:
-            portalocker.unlock(self._gate)
+            unlock(self._gate)
 
     def _wait(self) -> None:
         try:
-            self._pass(portalocker.LOCK_EX)
-        except (OSError, portalocker.LockException) as error:
+            self._pass(wait=True)
+        except OSError as error:
             self._failure = error
         with self._lock:
             self._waiting = False
