@@ -7,7 +7,6 @@ from typing import Any, Unpack
 
 from earmark._client.act_plans import plan_act
 from earmark._client.act_runner import ActRunner
-from earmark._client.arguments import Exceptions
 from earmark._client.claims import ClaimHandle
 from earmark._client.flows import Flow
 from earmark._client.once import Bound, Decorator, Given, Options, decorator
@@ -15,6 +14,7 @@ from earmark._client.twins import Acting, Awaiting, operation
 from earmark._results.shared import Fact, Record
 from earmark._values.amounts import Amount
 from earmark._values.times import Duration
+from earmark._wire.arguments import Exceptions
 
 
 class ActCalls(Acting):

@@ -5,7 +5,6 @@ from typing import Any
 
 from msgspec import Struct
 
-from earmark._client.arguments import Exceptions, parse_exceptions, parse_function
 from earmark._client.claims import ClaimHandle, new_secret
 from earmark._client.patience import parse_wait
 from earmark._results.shared import Fact, Record
@@ -16,6 +15,7 @@ from earmark._values.amounts import Amount, Units, parse_amount
 from earmark._values.names import parse_key, parse_name, quoted
 from earmark._values.rates import parse_count_of_turns
 from earmark._values.times import Duration, parse_duration, parse_lease
+from earmark._wire.arguments import Exceptions, parse_exceptions, parse_function
 from earmark.errors import Invalid
 
 

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Generic, Literal
 
-from earmark._client.arguments import Exceptions, maybe_count, parse_choice, parse_exceptions
 from earmark._client.flows import Flow
 from earmark._client.lookups import D, H
 from earmark._client.patience import parse_wait
@@ -27,6 +26,7 @@ from earmark._values.names import (
     parse_word,
 )
 from earmark._values.times import Duration, maybe_moment, parse_duration
+from earmark._wire.arguments import Exceptions, maybe_count, parse_choice, parse_exceptions
 from earmark.errors import Invalid
 
 

@@ -12,7 +12,6 @@ from datetime import datetime
 from itertools import islice
 from typing import Generic, TypeVar
 
-from earmark._client.arguments import maybe_count, maybe_path, parse_count
 from earmark._client.flows import Flow
 from earmark._client.handles import AsyncScope, BlockingScope, Scope
 from earmark._client.heartbeat import Renewal
@@ -37,6 +36,7 @@ from earmark._rules.shared.claims import (
 )
 from earmark._values.names import parse_flag, parse_name, quoted
 from earmark._values.times import Duration, parse_duration, parse_lease
+from earmark._wire.arguments import maybe_count, maybe_path, parse_count
 from earmark.errors import ClaimLost, Frozen, Invalid, Unavailable
 
 T = TypeVar("T")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 from typing import Any, get_args
 
-from earmark._client.arguments import maybe_count, parse_choice
 from earmark._client.flows import Flow
 from earmark._client.twins import Acting, Awaiting, Blocking, operation
 from earmark._queries.shared import GetEffect, ListEffects
@@ -13,6 +12,7 @@ from earmark._results.shared import Effect, EffectState
 from earmark._rules.shared.effect_end import EraseResult, Resolve
 from earmark._values.names import maybe_key, maybe_word, parse_flag, parse_key
 from earmark._values.payloads import to_json
+from earmark._wire.arguments import maybe_count, parse_choice
 from earmark.errors import Invalid
 
 

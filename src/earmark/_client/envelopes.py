@@ -8,7 +8,6 @@ from typing import Any
 
 from msgspec import UNSET, UnsetType
 
-from earmark._client.arguments import Thresholds, maybe_path, parse_settings
 from earmark._client.flows import Flow
 from earmark._client.twins import Acting, Awaiting, Blocking, operation
 from earmark._queries.listings import GetEnvelope, ListEnvelopes
@@ -17,6 +16,7 @@ from earmark._rules.budgets.envelopes import SetEnvelopes, TopUp
 from earmark._values.amounts import Amount, parse_amount
 from earmark._values.names import maybe_note, parse_actor, parse_name
 from earmark._values.periods import Period, parse_period
+from earmark._wire.arguments import Thresholds, maybe_path, parse_settings
 
 
 class EnvelopeCalls(Acting):

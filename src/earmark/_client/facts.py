@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
-from earmark._client.arguments import maybe_count, maybe_path, parse_function
 from earmark._client.flows import Call, Flow, NeverCalled
 from earmark._client.patience import parse_wait
 from earmark._client.twins import Acting, Awaiting, Blocking, operation
@@ -18,6 +17,7 @@ from earmark._rules.shared.facts import MAX_BASES, AskToProbe, Observe, TendProb
 from earmark._values.names import parse_name, parse_word, quoted
 from earmark._values.payloads import MAX_FACT_BYTES, to_json
 from earmark._values.times import MINUTE, SECOND, Duration, parse_duration
+from earmark._wire.arguments import maybe_count, maybe_path, parse_function
 from earmark.errors import Frozen, Invalid, Outdated, Unavailable
 
 _USUAL_TTL = 5 * MINUTE

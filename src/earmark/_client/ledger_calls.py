@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from datetime import datetime, timedelta
 
-from earmark._client.arguments import maybe_count, parse_count
 from earmark._client.flows import Flow, blocking
 from earmark._client.twins import Acting, operation
 from earmark._queries.actors import ListActors
@@ -27,6 +26,7 @@ from earmark._values.names import (
     parse_name,
 )
 from earmark._values.times import Duration, Micros, parse_duration, parse_moment
+from earmark._wire.arguments import maybe_count, parse_count
 from earmark.errors import Invalid
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 from typing import Generic, Literal, TypeVar, get_args
 
-from earmark._client.arguments import maybe_count, maybe_path, parse_choice
 from earmark._client.flows import Flow
 from earmark._client.handles import (
     AsyncDelegation,
@@ -21,6 +20,7 @@ from earmark._results import HoldState
 from earmark._rules.budgets.settling import Adjust
 from earmark._values.amounts import Amount, parse_amount
 from earmark._values.names import maybe_note, maybe_word, parse_name, parse_word
+from earmark._wire.arguments import maybe_count, maybe_path, parse_choice
 
 H = TypeVar("H", bound=HoldHandle)
 D = TypeVar("D", bound=DelegationHandle)

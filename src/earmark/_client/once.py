@@ -8,7 +8,6 @@ from typing import Any, ParamSpec, Protocol, TypeAlias, TypedDict, TypeVar, Unpa
 
 from earmark._client.act_plans import plan_act
 from earmark._client.act_runner import ActRunner
-from earmark._client.arguments import Exceptions, parse_function
 from earmark._client.claims import ClaimHandle
 from earmark._client.flows import Flow
 from earmark._client.templates import bind, filler
@@ -16,6 +15,7 @@ from earmark._client.twins import Acting, async_driver
 from earmark._results.shared import Fact, Record
 from earmark._values.amounts import Amount
 from earmark._values.times import Duration
+from earmark._wire.arguments import Exceptions, parse_function
 from earmark.errors import Invalid
 
 P = ParamSpec("P")

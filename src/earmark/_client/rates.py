@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 
-from earmark._client.arguments import maybe_path
 from earmark._client.flows import Flow, Pause
 from earmark._client.patience import parse_wait
 from earmark._client.twins import Acting, Awaiting, Blocking, operation
@@ -15,6 +14,7 @@ from earmark._values.amounts import Amount
 from earmark._values.names import parse_name
 from earmark._values.rates import parse_count_of_turns, parse_rate
 from earmark._values.times import SECOND, Duration, parse_duration
+from earmark._wire.arguments import maybe_path
 
 
 class ThrottleCalls(Acting):

@@ -9,7 +9,6 @@ from typing import Any
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from earmark._client.arguments import maybe_count, maybe_path, parse_count, parse_function
 from earmark._client.claims import ClaimHandle
 from earmark._client.flows import Call, Flow, NeverCalled
 from earmark._client.patience import parse_wait
@@ -20,6 +19,7 @@ from earmark._rules.shared.records import DeleteRecord, EraseRecord, WriteRecord
 from earmark._values.names import parse_name, quoted
 from earmark._values.payloads import from_json, to_json
 from earmark._values.times import Duration
+from earmark._wire.arguments import maybe_count, maybe_path, parse_count, parse_function
 from earmark.errors import Invalid, NotFound, Stale
 
 

@@ -4,17 +4,20 @@ import time
 from collections.abc import Collection
 from typing import Any
 
+from earmark._engine.access.gate import admit, run_rule
 from earmark._engine.habits import Habit, Habits
-from earmark._engine.jobs import Job
-from earmark._engine.operations import RULES, SLOW, SLOW_SECONDS
+from earmark._engine.jobs import Idempotency, Job
+from earmark._engine.operations import SLOW, SLOW_SECONDS
 from earmark._engine.receipts import Receipt, first_answer, keep_answer
 from earmark._engine.tallies import Tallies
 from earmark._engine.transaction import NeedsLock, Transaction, Workspace
 from earmark._results.insight import Cause
 from earmark._rules.activity import NoteActivity
-from earmark._rules.base import LEDGER_LOCK, Key, Locks, NextBatch, RunFirst, Scan
+from earmark._rules.base import LEDGER_LOCK, Command, Key, Locks, NextBatch, RunFirst, Scan
+from earmark._rules.tokens import TokenRow
 from earmark._stores.base import WHOLE_STORE, Connection, Header
-from earmark.errors import EarmarkError, Unavailable
+from earmark._values.secrets import token_id
+from earmark.errors import EarmarkError, KeyConflict, Unavailable
 
 _MAX_CHORES = 8
 _PART = 16
@@ -71,8 +74,10 @@ class Batch:
         if locks is not None:  # Only a store across a network gains from loading ahead.
             for job, _ in self._jobs:
                 keys.update(job.command.likely_rows(self._ledger_id))
-                if job.resent:
-                    keys.add((Receipt, job.request_id))
+                if job.resent or job.idempotency:
+                    keys.add((Receipt, job.idempotency.key if job.idempotency else job.request_id))
+                if job.caller.token:
+                    keys.add((TokenRow, token_id(job.caller.token)))
             for habit in {habit for _, habit in self._jobs if habit}:
                 keys |= habit.keys
                 scans |= habit.scans
@@ -130,11 +135,33 @@ def _locks_of(job: Job[Any], habit: Habit | None) -> Locks:
 
 def _answer(job: Job[Any], tx: Transaction) -> Any:
     command = job.command
+    token = admit(command, tx) if job.caller.token else None
+    if job.idempotency:
+        return _answer_once(command, job.idempotency, tx, token)
     if command.repeats_safely():
-        return RULES[type(command)](command, tx)
+        return run_rule(command, tx, token)
     if job.resent and (receipt := tx.get(Receipt, job.request_id)):
         return first_answer(command, receipt)
-    answer = RULES[type(command)](command, tx)
+    answer = run_rule(command, tx, token)
     if tx.written or tx.events:
         keep_answer(tx, answer)
     return answer
+
+
+def _answer_once(
+    command: Command[Any], under: Idempotency, tx: Transaction, token: TokenRow | None
+) -> Any:
+    receipt = tx.get(Receipt, under.key)
+    if receipt is None:
+        answer = run_rule(command, tx, token)
+        keep_answer(tx, None if command.repeats_safely() else answer, under)
+        return answer
+    if receipt.fingerprint != under.fingerprint:
+        raise KeyConflict(
+            "That Idempotency-Key was used for another request. Repeat that one unchanged, or "
+            "use a new key if this is another job."
+        )
+    if not command.repeats_safely():
+        return first_answer(command, receipt)
+    tx.request_id, tx.resent = receipt.first or tx.request_id, True
+    return run_rule(command, tx, token)

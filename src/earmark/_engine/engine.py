@@ -7,16 +7,17 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
+from earmark._engine.access.gate import admit, run_rule
 from earmark._engine.batch import Batch
 from earmark._engine.forks import watch_forks
 from earmark._engine.habits import Habits
 from earmark._engine.jobs import Job, finish
 from earmark._engine.lanes import Lane
-from earmark._engine.operations import FOLLOW_JOURNAL, HEARTBEATS, RULES, SLOW, SLOW_SECONDS
+from earmark._engine.operations import FOLLOW_JOURNAL, HEARTBEATS, SLOW, SLOW_SECONDS
 from earmark._engine.pool import Pool
 from earmark._engine.tallies import Tallies
 from earmark._engine.transaction import Transaction, Workspace
-from earmark._rules.base import Caller, Query
+from earmark._rules.base import Caller, Query, reused_request
 from earmark._stores.base import (
     Blocked,
     Collision,
@@ -35,6 +36,7 @@ T = TypeVar("T")
 MAX_WAITING = 20_000
 MAX_READERS = 4
 _MAX_SIDE_LANES = 8
+_MAX_COLLISIONS = 4
 _MAX_PAUSE_SECONDS = 0.25
 _LOCKED = "another process, perhaps a paused one, holds its lock"
 
@@ -95,7 +97,7 @@ class Engine:
             tx = Transaction(Workspace(connection, Loaded(header, [], {})), caller)
             outcome: T | EarmarkError
             try:
-                outcome = RULES[type(query)](asked, tx)
+                outcome = run_rule(asked, tx, admit(asked, tx))
             except EarmarkError as refusal:
                 outcome = refusal  # Raising it here would cost a sound connection.
             connection.rollback()
@@ -168,7 +170,7 @@ class Engine:
             self._readers.put(None)
 
     def _run(self, jobs: list[Job[Any]], lane: Lane) -> None:
-        pause = 0.0
+        pause, collisions = 0.0, 0
         while jobs := self._still_wanted(jobs):
             batch = Batch(jobs, self._habits, self.tallies, self.ledger_id)
             try:
@@ -176,7 +178,13 @@ class Engine:
             except Blocked:
                 _mark(jobs, _LOCKED, resent=False)
                 jobs = jobs if lane.patient else self._move_blocked_aside(batch, jobs)
-            except (Interrupted, Collision) as error:
+            except Collision:
+                if (collisions := collisions + 1) > _MAX_COLLISIONS:
+                    return self._fail_or_split(jobs, lane, reused_request())
+                # The row that came first may be an earlier try's, through another server.
+                _mark(jobs, "it is overloaded", resent=True)
+                pause = _wait(pause)
+            except Interrupted as error:
                 _mark(jobs, str(error) or "it is overloaded", resent=batch.may_have_landed)
                 pause = _wait(pause)
             except Exception as error:

@@ -6,7 +6,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from earmark._rules.base import Caller, Command, Locks
 
@@ -25,6 +25,13 @@ def new_request_id() -> str:
     return f"{time.time_ns() // 1_000_000:012x}{_random.getrandbits(80):020x}"
 
 
+class Idempotency(NamedTuple):
+    """Digests of an HTTP caller's `Idempotency-Key`, and of the request that it came with."""
+
+    key: str
+    fingerprint: str
+
+
 class Job(Generic[T]):
     __slots__ = (
         "_unfinished",
@@ -35,6 +42,7 @@ class Job(Generic[T]):
         "error",
         "finished",
         "found_locks",
+        "idempotency",
         "queued",
         "request_id",
         "resent",
@@ -58,6 +66,7 @@ class Job(Generic[T]):
         self.request_id = request_id or new_request_id()
         self.resent = resent
         """An earlier try may have been committed."""
+        self.idempotency: Idempotency | None = None
         self.withdrawn = False
         """Nobody wants it any more; skip it unless it may have been committed."""
         self.queued = self.finished = False

@@ -5,6 +5,7 @@ from typing import Any, get_args, get_origin
 
 import msgspec
 
+from earmark._engine.jobs import Idempotency
 from earmark._rules.base import Command, Row, Scan, Tx
 from earmark._values.times import DAY, Micros
 
@@ -18,6 +19,9 @@ class Receipt(Row, frozen=True, gc=False):
     request: str
     at: Micros
     answer: str
+    fingerprint: str | None = None
+    first: str | None = None
+    """With these two, `request` stands for a caller's idempotency key, first used by `first`."""
 
 
 class OldReceipts(Scan[Receipt], frozen=True):
@@ -46,8 +50,12 @@ def first_answer(command: Command[Any], receipt: Receipt) -> Any:
     return msgspec.json.decode(receipt.answer, type=answer_type(type(command)))
 
 
-def keep_answer(tx: Tx, answer: object) -> None:
-    tx.put(Receipt(tx.request_id, tx.now, msgspec.json.encode(answer).decode()))
+def keep_answer(tx: Tx, answer: object, under: Idempotency | None = None) -> None:
+    text = msgspec.json.encode(answer).decode()
+    if under is None:
+        tx.put(Receipt(tx.request_id, tx.now, text))
+    else:
+        tx.put(Receipt(under.key, tx.now, text, under.fingerprint, tx.request_id))
     # One request in 256 clears up to twice that many, so old receipts need no sweeper.
     if tx.request_id.endswith("00"):
         for receipt in tx.scan(OldReceipts(tx.now - KEPT_FOR)):

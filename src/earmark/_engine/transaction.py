@@ -120,6 +120,9 @@ class Transaction:
             row = self._rows[full]
         return row  # type: ignore[no-any-return]
 
+    def peek(self, kind: type[R], *key: object) -> R | None:
+        return self.get(kind, *key) if (kind, *key) in self._rows else None
+
     def need(self, kind: type[R], *key: object) -> R:
         row = self.get(kind, *key)
         if row is None:

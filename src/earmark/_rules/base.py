@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, Protocol, TypeAlias, TypeVar
 from msgspec import Struct
 
 from earmark._values.times import Micros
-from earmark.errors import Unavailable
+from earmark.errors import KeyConflict, Unavailable
 
 T = TypeVar("T")
 R = TypeVar("R", bound="Row")
@@ -134,6 +134,9 @@ class Tx(Protocol):
 
     def get(self, kind: type[R], *key: object) -> R | None: ...
 
+    def peek(self, kind: type[R], *key: object) -> R | None:
+        """The row, if this batch has it at hand. Putting one that it hasn't is an insert."""
+
     def need(self, kind: type[R], *key: object) -> R:
         """A row that another row refers to."""
 
@@ -174,6 +177,17 @@ class Tx(Protocol):
         """Encrypt, under a key from outside the ledger. It opens only with the same label."""
 
     def unseal(self, sealed: str, label: str) -> str: ...
+
+
+def new_id(tx: Tx, kind: type[Row], prefix: str) -> str:
+    """Callers choose request ids, and one that comes again must not overwrite a row."""
+    if tx.peek(kind, prefix + tx.request_id):
+        raise reused_request()
+    return prefix + tx.request_id
+
+
+def reused_request() -> KeyConflict:
+    return KeyConflict("That request's id was used before. Send a new one.")
 
 
 class RunFirst(Exception):

@@ -86,6 +86,11 @@ class Scope:
             given in giving and covers(prefix, name, action) for given, prefix in self.permissions
         )
 
+    def manages_key(self, key: str) -> bool:
+        return self.is_admin or any(
+            given == "manage" and covers(prefix, key, "act") for given, prefix in self.permissions
+        )
+
     def sees(self, action: Action, name: str) -> bool:
         """Whether it may read the kind of thing that `action` works on."""
         return any(covers(prefix, name, action) for prefix in self.seen_prefixes(action))

@@ -19,12 +19,12 @@ from earmark._cli.options import DEFAULTS, Common, Moment, Name
 from earmark._cli.output import print_json, print_json_array
 from earmark._cli.sentences import SHARED_STATE, sentence
 from earmark._cli.terminal import Line, say, text
-from earmark._client.arguments import maybe_count
 from earmark._client.clients import Client
 from earmark._queries.journal import JournalPage
 from earmark._results import Envelope, Event
 from earmark._values.names import root_of
 from earmark._values.times import parse_duration, to_datetime, to_micros
+from earmark._wire.arguments import maybe_count
 from earmark.errors import Unavailable
 
 T = TypeVar("T")

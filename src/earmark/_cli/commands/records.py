@@ -13,10 +13,10 @@ from earmark._cli.options import DEFAULTS, Common, JsonValue, Most
 from earmark._cli.output import show, show_list
 from earmark._cli.terminal import Line, Rigid, text
 from earmark._cli.wording import moment
-from earmark._client.arguments import parse_count
 from earmark._client.claims import Claim
 from earmark._client.clients import Client
 from earmark._results.shared import Record
+from earmark._wire.arguments import parse_count
 
 _Name = Annotated[str, Parameter(help="Such as ticket/4471.")]
 _Version = Annotated[int, Parameter(metavar="VERSION")]

@@ -52,7 +52,7 @@ def work_until_refused(em: Client, provider: Provider, price: Decimal) -> Iterat
                 hold.commit(provider.launch(price, client_token=hold.id))
             tasks += 1
     except NoRoom as refusal:
-        yield Work(tasks, refusal.spent, refusal.available)
+        yield Work(tasks, em.status(share).spent, refusal.available)
 
 
 def play(stage: Stage, narrator: Narrator) -> Figures:

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from earmark._results import DelegationInfo
-from earmark._rules.base import Command, Key, Locks, Tx
+from earmark._rules.base import Command, Key, Locks, Tx, new_id
 from earmark._rules.budgets.admission import admit
 from earmark._rules.budgets.counting import change_delegation
 from earmark._rules.budgets.expiry import end_delegation
@@ -82,7 +82,7 @@ def delegate(command: Delegate, tx: Tx) -> DelegationInfo:
     payer, caller = payer_at(tx, place), tx.caller
     admit(tx, place, payer, command.amount, already_held=None)
     row = DelegationRow(
-        id="d_" + tx.request_id,
+        id=new_id(tx, DelegationRow, "d_"),
         path=path,
         root=place.root,
         home=place.home.path,

@@ -127,6 +127,6 @@ def hold_under(tx: Tx, path: str, key: str | None) -> tuple[str, HoldRow | None]
     """The id that a request's hold has, and that hold if it exists already."""
     if key is None:
         id = "h_" + tx.request_id
-        return id, tx.get(HoldRow, id) if tx.resent else None
+        return id, tx.get(HoldRow, id) if tx.resent else tx.peek(HoldRow, id)
     id = keyed_hold_id(tx.ledger_id, path, key)
     return id, tx.get(HoldRow, id)

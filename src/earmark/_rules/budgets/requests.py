@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from earmark._results.planning import BudgetRequest, RequestState
-from earmark._rules.base import Command, Locks, Row, Scan, Tx
+from earmark._rules.base import Command, Locks, Row, Scan, Tx, new_id
 from earmark._rules.budgets.delegations import ExtendDelegation, extend_delegation
 from earmark._rules.budgets.envelopes import TopUp, top_up
 from earmark._rules.budgets.expiry import clear_overdue
@@ -96,7 +96,7 @@ def ask(command: Ask, tx: Tx) -> BudgetRequest:
         # Never changed in place: a person may be about to approve the amount that they read.
         _decide(tx, replace(earlier, state="replaced"), None)
     terms = (place.path, command.amount, place.unit, command.reason, actor, tx.now)
-    tx.put(row := RequestRow("r_" + tx.request_id, *terms))
+    tx.put(row := RequestRow(new_id(tx, RequestRow, "r_"), *terms))
     data = {"amount": amount_text(row.amount), "unit": row.unit, "reason": row.reason}
     tx.emit("alert.budget_request", row.envelope, data, row.id)
     return row.info()

@@ -28,7 +28,9 @@ CREATE INDEX journal_by_about ON journal (about) WHERE about IS NOT NULL;
 CREATE TABLE receipts (
     request text COLLATE "C" PRIMARY KEY,
     at timestamptz NOT NULL,
-    answer text NOT NULL
+    answer text NOT NULL,
+    fingerprint text,
+    first text
 );
 CREATE INDEX receipts_by_age ON receipts (at);
 

@@ -27,7 +27,9 @@ CREATE INDEX journal_by_about ON journal (about) WHERE about IS NOT NULL;
 CREATE TABLE receipts (
     request TEXT PRIMARY KEY,
     at INTEGER NOT NULL,
-    answer TEXT NOT NULL
+    answer TEXT NOT NULL,
+    fingerprint TEXT,
+    first TEXT
 ) WITHOUT ROWID;
 CREATE INDEX receipts_by_age ON receipts (at);
 
