@@ -13,6 +13,7 @@ from typing import Self
 
 from earmark._client.clients import AsyncClient, Client, aconnect, connect
 from earmark._client.twins import Entering
+from earmark._engine.engine import Engine
 from earmark._values.times import Duration, Micros, parse_duration, parse_moment, to_datetime
 from earmark.errors import Invalid
 
@@ -50,12 +51,15 @@ class ScratchLedger:
             self._folder = Path(cleanup.enter_context(TemporaryDirectory(prefix="earmark-")))
             self.url = os.fspath(url or self._folder / "ledger.db")
             self._control = cleanup.enter_context(connect(self.url, actor="test"))
+            if not isinstance(engine := self._control._link.engine, Engine):
+                raise Invalid("Give a scratch ledger a file or a database.", field="url")
+            self._engine = engine
             if self._control.journal(limit=1):
                 raise Invalid("A scratch ledger must be unused. Give it an empty one.", field="url")
             self.clock = Clock(self)
             self._down = False
             self._rig(parse_moment(_START, "the clock"))
-            cleanup.callback(self._control._link.engine.rig, None, outage=False)
+            cleanup.callback(engine.rig, None, outage=False)
             self._cleanup = cleanup.pop_all()
 
     def connect(self, actor: str = "test") -> Client:
@@ -101,7 +105,7 @@ class ScratchLedger:
         self.close()
 
     def _rig(self, now: Micros) -> None:
-        self._control._link.engine.rig(now, outage=self._down)
+        self._engine.rig(now, outage=self._down)
         self._now = now
 
 

@@ -21,7 +21,6 @@ from earmark._queries.shared import GetEffect
 from earmark._results.shared import Done, Effect
 from earmark._rules.shared.claims import Take
 from earmark._rules.shared.effect_end import EndRun, RenewRun, Run
-from earmark._rules.shared.effect_rows import effect_id
 from earmark._rules.shared.effect_start import Start
 from earmark._values.names import quoted
 from earmark._values.payloads import as_type, return_type, to_json
@@ -83,7 +82,7 @@ class ActRunner(Acting):
 
     def _is_reentry(self) -> bool:
         return any(
-            frame.act.id == effect_id(self._link.engine.ledger_id, self._key)
+            frame.ledger_id == self._link.engine.ledger_id
             for frame in frames.get()
             if frame.act.key == self._key and not frame.is_over
         )
@@ -140,7 +139,8 @@ class ActRunner(Acting):
         return Done((yield from self._report_done(run, found.result, verifying=True)))
 
     def _call(self, function: Callable[[Any], Any], start: Start, run: Run) -> Flow[Any]:
-        link, lease, frame = self._link, self._plan.start.lease, Frame(self._act(start))
+        link, lease = self._link, self._plan.start.lease
+        frame = Frame(self._act(start), link.engine.ledger_id)
         renewal = link.keep_renewing(RenewRun(run, lease), self._actor, lease)
         outer = frames.set((*(each for each in frames.get() if not each.is_over), frame))
         try:

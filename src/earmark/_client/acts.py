@@ -61,10 +61,10 @@ class AsyncAct(RunningAct[AsyncHold, AsyncClaim]):
 class Frame:
     """A task that an act starts inherits its context, and may outlive it."""
 
-    __slots__ = ("act", "is_over")
+    __slots__ = ("act", "is_over", "ledger_id")
 
-    def __init__(self, act: RunningAct[Any, Any]) -> None:
-        self.act, self.is_over = act, False
+    def __init__(self, act: RunningAct[Any, Any], ledger_id: str) -> None:
+        self.act, self.ledger_id, self.is_over = act, ledger_id, False
 
 
 frames: ContextVar[tuple[Frame, ...]] = ContextVar("earmark_acts", default=())

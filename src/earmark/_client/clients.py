@@ -18,8 +18,12 @@ from earmark._client.link import Link
 from earmark._client.lookups import AsyncDelegations, AsyncHolds, D, Delegations, H, Holds
 from earmark._client.rates import AsyncRates, Rates, ThrottleCalls
 from earmark._client.records import AsyncRecords, Records
+from earmark._client.transport import server_at
 from earmark._client.twins import Awaiting, Blocking, Entering, Part, async_driver
+from earmark._engine.access.gate import acting_as_another
+from earmark._results.access import Token
 from earmark._values.names import parse_actor
+from earmark._values.scopes import ADMIN
 from earmark._values.times import Duration
 from earmark.errors import Invalid
 
@@ -103,26 +107,27 @@ def connect(
 ) -> Client:
     """Open a ledger, and create it if it is new.
 
-    `url` is a file path, `sqlite:///…` or `postgresql://…`. It defaults to `EARMARK_URL`, then
-    to one file in the user's data folder. `actor` (or `EARMARK_ACTOR`) names the caller on every
-    change. A call that the store hasn't answered within `timeout` (or `EARMARK_TIMEOUT`, or 10
-    seconds) raises `Unavailable`.
+    `url` is a file path, `sqlite:///…`, `postgresql://…` or a server's `http(s)://…`. It defaults
+    to `EARMARK_URL`, then to one file in the user's data folder. `actor` (or `EARMARK_ACTOR`)
+    names the caller on every change. A server needs a `token` (or `EARMARK_TOKEN`), which decides
+    the actor unless it is an admin's. A call that the store hasn't answered within `timeout` (or
+    `EARMARK_TIMEOUT`, or 10 seconds) raises `Unavailable`.
     """
-    actor = os.environ.get("EARMARK_ACTOR") or None if actor is None else actor
-    if actor is None:
+    named = os.environ.get("EARMARK_ACTOR") or None if actor is None else actor
+    if named is None and not server_at(url):
         raise Invalid(
             "Say who is acting: pass actor= to connect, or set EARMARK_ACTOR.", field="actor"
         )
-    if token is not None:
-        raise Invalid(
-            "A token has no meaning for a file or a database, where a connection has all rights. "
-            "Leave it out.",
-            field="token",
-        )
-    name = parse_actor(actor)
-    link = Link(url, timeout)
+    name = "" if named is None else parse_actor(named)
+    link = Link(url, timeout, token)
     link.open()
-    return Client(link, name)
+    own: Token | None = getattr(link.engine, "token", None)
+    if own is None or (name and ADMIN in own.allow):
+        return Client(link, name)
+    if actor not in (None, own.actor):
+        link.close()
+        raise acting_as_another(own.actor)
+    return Client(link, own.actor)
 
 
 def aconnect(

@@ -8,7 +8,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, Protocol
 from weakref import ref
 
-from earmark._engine.engine import Engine
+from earmark._client.transport import Transport
 from earmark._engine.jobs import Job
 from earmark._rules.base import Caller, Command
 from earmark._values.times import SECOND
@@ -89,7 +89,9 @@ class Renewal:
 
     __slots__ = ("__weakref__", "_caller", "_command", "_engine", "_every", "_last", "due", "slack")
 
-    def __init__(self, engine: Engine, command: Command[Any], caller: Caller, lease: int) -> None:
+    def __init__(
+        self, engine: Transport, command: Command[Any], caller: Caller, lease: int
+    ) -> None:
         self._engine, self._command, self._caller = engine, command, caller
         self._every = lease / SECOND / 3
         self._last: Job[Any] | None = None

@@ -9,6 +9,7 @@ import threading
 import time
 from collections import deque
 from contextlib import suppress
+from copy import copy
 from typing import Any, TypeVar
 from weakref import WeakSet, finalize
 
@@ -16,12 +17,11 @@ from earmark._client.flows import Call, Flow, Grant, NeverCalled, Pause
 from earmark._client.heartbeat import Heartbeat, Renewal
 from earmark._client.reporter import LAST_REPORT_SECONDS, Reporter
 from earmark._client.spool import Spool
-from earmark._engine.engine import Engine
+from earmark._client.transport import transport_to
 from earmark._engine.forks import watch_forks
 from earmark._engine.jobs import Job
 from earmark._engine.operations import GRANTS
 from earmark._rules.base import Caller, Command, Query
-from earmark._stores.addresses import store_at
 from earmark._values.times import SECOND, Duration, parse_duration
 from earmark.errors import EarmarkError
 
@@ -35,11 +35,15 @@ _links: "WeakSet[Link]" = WeakSet()
 class Link:
     _tidier: threading.Thread | None
 
-    def __init__(self, url: str | os.PathLike[str] | None, timeout: Duration | None) -> None:
+    def __init__(
+        self, url: str | os.PathLike[str] | None, timeout: Duration | None, token: str | None = None
+    ) -> None:
         if timeout is None:
             timeout = os.environ.get("EARMARK_TIMEOUT") or DEFAULT_TIMEOUT
         seconds = parse_duration(timeout, "timeout") / SECOND
-        self.engine = Engine(store_at(url), seconds)
+        self.engine = transport_to(url, token, seconds)
+        self.token_digest: str | None = getattr(self.engine, "digest", None)
+        self._reports = True
         self.spool = Spool(self.engine)
         self._host = socket.gethostname()
         self.after_fork(in_child=True)
@@ -54,11 +58,17 @@ class Link:
             raise
         self.spool.collect()
 
+    def under_token(self, digest: str) -> "Link":
+        """For a server's own front ends: this link, with no more rights than a caller's token."""
+        view = copy(self)
+        view.token_digest, view._reports = digest, False
+        return view
+
     def caller(self, actor: str) -> Caller:
-        return Caller(actor, self._host, self._pid)
+        return Caller(actor, self._host, self._pid, self.token_digest)
 
     def submit(self, job: Job[Any], *, may_block: bool) -> None:
-        if job.caller.actor not in self.reporter.actors:
+        if job.caller.actor not in self.reporter.actors and self._reports and job.caller.actor:
             self.reporter.meet(job.caller)
         if self.spool.waiting:
             self.spool.send()  # Spend that is still on disk goes first, as it takes room.

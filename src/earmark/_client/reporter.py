@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 
 from earmark._client.heartbeat import Heartbeat
-from earmark._engine.engine import Engine
+from earmark._client.transport import Transport
 from earmark._engine.jobs import Job, new_request_id
 from earmark._rules.activity import FIRST_REPORT_AFTER, MAX_ACTORS, PRESENCE_LEASE, NoteActivity
 from earmark._rules.base import Caller
@@ -18,7 +18,7 @@ LAST_REPORT_SECONDS = 1
 class Reporter:
     slack = 0.0
 
-    def __init__(self, engine: Engine, heartbeat: Heartbeat) -> None:
+    def __init__(self, engine: Transport, heartbeat: Heartbeat) -> None:
         self.actors: dict[str, Caller] = {}
         self.due = math.inf
         self._engine, self._heartbeat = engine, heartbeat

@@ -13,14 +13,14 @@ from typing import Any, Literal
 import msgspec
 import platformdirs
 
-from earmark._engine.engine import Engine
+from earmark._client.transport import Transport
 from earmark._engine.forks import watch_forks
 from earmark._engine.jobs import Job
 from earmark._rules.base import Caller
 from earmark._rules.budgets.settling import Book, Commit, Doubt, Release
 from earmark._rules.shared.effect_end import EndRun
 from earmark._values.names import quoted
-from earmark.errors import EarmarkError, Invalid, Unavailable
+from earmark.errors import EarmarkError, Forbidden, Invalid, Unavailable
 
 _log = logging.getLogger("earmark")
 _AT_ONCE = 1000
@@ -38,7 +38,7 @@ class Parcel(msgspec.Struct, frozen=True):
 
 
 class Spool:
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Transport) -> None:
         base = os.environ.get("EARMARK_SPOOL")
         home = Path(base) if base else platformdirs.user_state_path("earmark", False) / "spool"
         self.folder = home.absolute() / blake2b(engine.address.encode(), digest_size=8).hexdigest()
@@ -46,7 +46,7 @@ class Spool:
         self.after_fork(in_child=True)
         watch_forks(self)
 
-    def keep(self, job: Job[Any], command: Any, cause: Unavailable) -> None:
+    def keep(self, job: Job[Any], command: Any, cause: EarmarkError) -> None:
         parcel = Parcel(1, self._engine.ledger_id, job.caller, job.request_id, command)
         path = self.folder / f"{time.time_ns()}-{job.request_id}.json"
         what = _described(command)
@@ -144,6 +144,8 @@ class Spool:
                     del self.waiting[path]
                     with suppress(OSError):  # Delivering it again is harmless.
                         path.unlink()
+                elif isinstance(job.error, Forbidden):
+                    del self.waiting[path]  # It stays on disk, for a token that may deliver it.
                 elif not _is_outage(job.error):
                     self._set_aside(path, str(job.error))
 

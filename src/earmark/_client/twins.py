@@ -12,7 +12,7 @@ from earmark._client.patience import Patience, obstacle_in
 from earmark._engine.jobs import Job
 from earmark._rules.base import Command, Query
 from earmark._rules.budgets.settling import Book
-from earmark.errors import Refused, Unavailable
+from earmark.errors import Forbidden, Refused, Unavailable
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -63,11 +63,16 @@ class Acting:
         now = self._link.engine.store_time()
         try:
             answer: T = yield job
-        except Unavailable as cause:
+        except (Unavailable, Forbidden) as cause:
+            if isinstance(cause, Forbidden) and not cause.bad_token:
+                raise
             kept: object = command
             if isinstance(kept, Book) and kept.at is None:
                 kept = replace(kept, at=now)
             yield partial(self._link.spool.keep, job, kept, cause)
+            if isinstance(cause, Forbidden):
+                cause.add_note("earmark: this is kept on disk, for your next token to deliver.")
+                raise
             return None
         return answer
 

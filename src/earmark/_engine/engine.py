@@ -11,7 +11,7 @@ from earmark._engine.access.gate import admit, run_rule
 from earmark._engine.batch import Batch
 from earmark._engine.forks import watch_forks
 from earmark._engine.habits import Habits
-from earmark._engine.jobs import Job, finish
+from earmark._engine.jobs import Job, fail, finish, mark, retry_pause
 from earmark._engine.lanes import Lane
 from earmark._engine.operations import FOLLOW_JOURNAL, HEARTBEATS, SLOW, SLOW_SECONDS
 from earmark._engine.pool import Pool
@@ -37,7 +37,6 @@ MAX_WAITING = 20_000
 MAX_READERS = 4
 _MAX_SIDE_LANES = 8
 _MAX_COLLISIONS = 4
-_MAX_PAUSE_SECONDS = 0.25
 _LOCKED = "another process, perhaps a paused one, holds its lock"
 
 
@@ -69,7 +68,7 @@ class Engine:
         job.deadline = time.monotonic() + (timeout or self.timeout)
         if self._closed or len(self._main) >= MAX_WAITING:
             full = f"Over {MAX_WAITING:,} commands are waiting for {self.address}. Slow down."
-            self._fail([job], Unavailable(self._closed_message() if self._closed else full))
+            fail([job], Unavailable(self._closed_message() if self._closed else full))
         elif type(job.command) in SLOW:
             self._slow.add(job)
         elif self._side_lanes and self._joins_side_lane(job):
@@ -165,7 +164,7 @@ class Engine:
                         raise self._no_answer(str(error) or _LOCKED) from None
                 except Unusable as error:
                     raise self._unusable(error) from None
-                pause = _wait(pause)
+                pause = retry_pause(pause)
         finally:
             self._readers.put(None)
 
@@ -176,17 +175,17 @@ class Engine:
             try:
                 header = self._pool.use(partial(batch.run, patient=lane.patient), batch.deadline)
             except Blocked:
-                _mark(jobs, _LOCKED, resent=False)
+                mark(jobs, _LOCKED, resent=False)
                 jobs = jobs if lane.patient else self._move_blocked_aside(batch, jobs)
             except Collision:
                 if (collisions := collisions + 1) > _MAX_COLLISIONS:
                     return self._fail_or_split(jobs, lane, reused_request())
                 # The row that came first may be an earlier try's, through another server.
-                _mark(jobs, "it is overloaded", resent=True)
-                pause = _wait(pause)
+                mark(jobs, "it is overloaded", resent=True)
+                pause = retry_pause(pause)
             except Interrupted as error:
-                _mark(jobs, str(error) or "it is overloaded", resent=batch.may_have_landed)
-                pause = _wait(pause)
+                mark(jobs, str(error) or "it is overloaded", resent=batch.may_have_landed)
+                pause = retry_pause(pause)
             except Exception as error:
                 return self._fail_or_split(jobs, lane, error)
             else:
@@ -207,19 +206,19 @@ class Engine:
         for job in jobs:
             if job.finished:
                 continue
-            if job.deadline <= now or (job.withdrawn and not job.resent):
-                self._fail([job], self._no_answer(job.trouble))
+            if job.is_given_up(now):
+                fail([job], self._no_answer(job.trouble))
             else:
                 wanted.append(job)
         return wanted
 
     def _fail_or_split(self, jobs: list[Job[Any]], lane: Lane, error: Exception) -> None:
         if isinstance(error, Unusable):
-            self._fail(jobs, self._unusable(error))
+            fail(jobs, self._unusable(error))
         elif len(jobs) > 1:
             self._run_singly(jobs, lane)  # Whichever is at fault must not take the others along.
         elif isinstance(error, EarmarkError):
-            self._fail(jobs, error)
+            fail(jobs, error)
         else:
             cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
             failure = Unavailable(
@@ -227,7 +226,7 @@ class Engine:
                 "permitted. Run `earmark audit`."
             )
             failure.__cause__ = error
-            self._fail(jobs, failure)
+            fail(jobs, failure)
 
     def _move_blocked_aside(self, batch: Batch, jobs: list[Job[Any]]) -> list[Job[Any]]:
         """Jobs behind a taken lock wait in a lane of their own. Returns the others."""
@@ -256,12 +255,6 @@ class Engine:
                     return True
         return False
 
-    def _fail(self, jobs: list[Job[Any]], error: Exception) -> None:
-        for job in jobs:
-            # Each caller adds its own traceback and notes.
-            job.error = error if len(jobs) == 1 else type(error)(*error.args)
-        finish(jobs)
-
     def _no_answer(self, trouble: str) -> Unavailable:
         return Unavailable(
             f"The store at {self.address} gave no answer ({trouble}), so nothing is permitted. "
@@ -274,14 +267,3 @@ class Engine:
 
     def _closed_message(self) -> str:
         return f"The connection to {self.address} was closed. Connect again."
-
-
-def _mark(jobs: list[Job[Any]], trouble: str, *, resent: bool) -> None:
-    for job in jobs:
-        job.trouble, job.resent = trouble, job.resent or resent
-
-
-def _wait(pause: float) -> float:
-    """Sleep, and return the next pause. The first retry comes at once."""
-    time.sleep(pause)
-    return min(max(0.005, 2 * pause), _MAX_PAUSE_SECONDS)

@@ -6,11 +6,14 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from copy import copy
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from earmark._rules.base import Caller, Command, Locks
 
 T = TypeVar("T")
+
+_MAX_PAUSE_SECONDS = 0.25
 
 Waker: TypeAlias = Callable[[list["Job[Any]"]], None]
 
@@ -78,6 +81,9 @@ class Job(Generic[T]):
         self._unfinished = threading.Lock()
         self._unfinished.acquire()
 
+    def is_given_up(self, now: float) -> bool:
+        return self.deadline <= now or (self.withdrawn and not self.resent)
+
     def wait(self) -> T:
         if not self.finished:
             with self._unfinished:
@@ -101,3 +107,20 @@ def finish(jobs: Iterable[Job[Any]]) -> None:
             by_waker[job.waker].append(job)
     for wake, waiting in by_waker.items():
         wake(waiting)
+
+
+def fail(jobs: list[Job[Any]], error: Exception) -> None:
+    for job in jobs:
+        job.error = error if len(jobs) == 1 else copy(error)  # Each caller adds its own notes.
+    finish(jobs)
+
+
+def mark(jobs: list[Job[Any]], trouble: str, *, resent: bool) -> None:
+    for job in jobs:
+        job.trouble, job.resent = trouble, job.resent or resent
+
+
+def retry_pause(pause: float) -> float:
+    """Sleep, and return the next pause. The first retry comes at once."""
+    time.sleep(pause)
+    return min(max(0.005, 2 * pause), _MAX_PAUSE_SECONDS)

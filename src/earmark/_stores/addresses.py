@@ -11,7 +11,7 @@ from earmark._stores.base import Store
 from earmark.errors import Invalid
 
 _log = logging.getLogger("earmark")
-_CHOICES = "Give a file path, sqlite:///PATH or postgresql://USER:PASSWORD@HOST/DATABASE."
+_CHOICES = "Give a file path, postgresql://USER:PASSWORD@HOST/DATABASE or http://HOST:PORT."
 
 
 def store_at(url: str | os.PathLike[str] | None) -> Store:

@@ -30,7 +30,7 @@ def parse_settings(path: object, **given: Any) -> Settings:
         "period": parse_period,
         "limits": _parse_limits,
         "enforce": lambda value: parse_flag(value, "enforce"),
-        "alert_at": _parse_thresholds,
+        "alert_at": parse_thresholds,
     }
     parsed = {name: parsers[name](value) for name, value in given.items() if value is not UNSET}
     return Settings(parse_name(path, "path"), **parsed)
@@ -49,7 +49,7 @@ def _parse_limits(value: object) -> tuple[Limit, ...]:
     return tuple(limits)
 
 
-def _parse_thresholds(value: object) -> tuple[Decimal, ...]:
+def parse_thresholds(value: object) -> tuple[Decimal, ...]:
     if value is None:
         return ()
     shares = value if isinstance(value, list | tuple) else [value]

@@ -34,6 +34,7 @@ def admit(operation: Any, tx: Tx) -> TokenRow | None:
 
 def run_rule(operation: Any, tx: Tx, token: TokenRow | None) -> Any:
     rule = RULES[type(operation)]
+    answer: Any
     if token is None:
         return rule(operation, tx)
     try:

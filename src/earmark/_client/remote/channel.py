@@ -1,0 +1,81 @@
+"""One exchange with a server, and what each kind of failure means."""
+
+import os
+import socket
+import ssl
+from functools import cache
+
+import httpx2
+import msgspec
+
+from earmark._stores.base import Interrupted, Unusable
+from earmark._values.amounts import encode_json
+from earmark._values.secrets import parse_token, parse_web_address
+from earmark._wire.batches import Answers
+from earmark._wire.problems import MEDIA_TYPE, error_in
+from earmark.errors import Forbidden, Unavailable
+
+_decode = msgspec.json.Decoder(Answers).decode
+_IDLE_SECONDS = 20  # Less than the server's, which would otherwise hang up as we send.
+
+
+class NeverSent(Interrupted):
+    """The server can't have seen it."""
+
+
+class Channel:
+    def __init__(self, url: str, token: str | None) -> None:
+        self.address = parse_web_address(url, "url").rstrip("/")
+        if not token:
+            raise Forbidden(
+                f"The server at {self.address} needs a token. Pass token=, or set EARMARK_TOKEN.",
+                bad_token=True,
+            )
+        self.token = parse_token(token)
+        self.reconnect()
+
+    def reconnect(self) -> None:
+        """Leaves the old connections open, as after a fork they are the parent's."""
+        self._process = {"host": socket.gethostname(), "pid": os.getpid()}
+        self._http = httpx2.Client(
+            headers={"authorization": f"Bearer {self.token}", "content-type": "application/json"},
+            limits=httpx2.Limits(max_connections=16, keepalive_expiry=_IDLE_SECONDS),
+            verify=_trusted(self.address.lower().startswith("https")),
+        )
+
+    def exchange(self, calls: list[msgspec.Raw], seconds: float) -> Answers:
+        body = encode_json({"calls": calls, **self._process})
+        try:
+            reply = self._http.post(f"{self.address}/v1/batch", content=body, timeout=seconds)
+        except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout) as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise Unusable(f"The certificate of {self.address} is not trusted.") from None
+            raise NeverSent(str(error) or "it can't be reached") from None
+        except httpx2.InvalidURL:
+            raise Unusable("The server's address is not a valid URL.") from None
+        except (httpx2.HTTPError, RuntimeError) as error:  # The second after `close`.
+            raise Interrupted(str(error) or "it timed out") from None
+        try:
+            if reply.status_code == 200:
+                answers = _decode(reply.content)
+                if len(answers.answers) == len(calls):
+                    return answers
+            elif reply.headers.get("content-type") == MEDIA_TYPE and reply.status_code != 404:
+                refusal = error_in(msgspec.json.decode(reply.content, type=dict))
+                raise NeverSent(str(refusal)) if isinstance(refusal, Unavailable) else refusal
+        except msgspec.MsgspecError:
+            pass
+        if reply.status_code >= 500 or reply.status_code in (408, 429):
+            raise Interrupted(f"HTTP {reply.status_code}")
+        raise Unusable(
+            f"{self.address} is not an earmark server (HTTP {reply.status_code}). Check the address."
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+
+@cache
+def _trusted(needed: bool) -> ssl.SSLContext:
+    """Loading the system's certificates is slow, and plain HTTP has no use for them."""
+    return httpx2.create_ssl_context() if needed else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

@@ -1,0 +1,1 @@
+"""Operations as callers spell them: their arguments, and their form in JSON."""
