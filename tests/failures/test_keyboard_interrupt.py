@@ -97,7 +97,8 @@ def was_interrupted_at(point, call):
 def interrupt_everywhere(parent, url):
     with earmark.connect(url, actor="agent") as em:
         calls, interrupted = 0, True
-        while interrupted:
+        # A call is short when a background report has the queue, so one such doesn't end it.
+        while interrupted or calls <= 100:
             hold = em.reserve("team", 1)
             interrupted = was_interrupted_at(calls, hold.commit)
             hold.commit()
