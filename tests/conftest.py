@@ -1,12 +1,15 @@
 import os
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 
+import earmark
 from earmark.testing import ScratchLedger
 from tests.support.awaited import Awaited, Loop
+from tests.support.ledgers import run_sql
 from tests.support.postgres import Postgres, memory_folder
 from tests.support.programs import Missing
+from tests.support.servers import serving
 
 pytest_plugins = ["pytester"]
 
@@ -27,7 +30,7 @@ def private_home(tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.startswith("EARMARK_")]:
         if not name.startswith("EARMARK_TESTS_"):
             monkeypatch.delenv(name)
-    for name in ("HOME", "XDG_DATA_HOME", "LOCALAPPDATA"):
+    for name in ("HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME", "LOCALAPPDATA"):
         monkeypatch.setenv(name, str(tmp_path / "home"))
     monkeypatch.setenv("EARMARK_SPOOL", str(tmp_path / "spool"))
 
@@ -60,13 +63,29 @@ def clock(ledger):
     return ledger.clock
 
 
-@pytest.fixture(params=["sync", "async"])
+@pytest.fixture
+def server(ledger):
+    """A server on the scratch ledger, whose journal is still empty."""
+    with serving(ledger.url) as running:
+        run_sql(ledger.url, "DELETE FROM journal")
+        yield running
+
+
+@pytest.fixture(params=["sync", "async", "http"])
 def em(request, ledger):
-    """Each client on each store, as agent-a. Whatever a test does must leave the audit clean."""
-    with closing(Loop()) as loop:
-        if request.param == "sync":
-            client = ledger.connect("agent-a")
+    """Each client on each store, as agent-a. Whatever a test does must leave the audit clean.
+
+    Through a server, the blocking client is tried on SQLite and the async one on PostgreSQL.
+    """
+    with closing(Loop()) as loop, ExitStack() as cleanup:
+        url, token, is_async = ledger.url, None, request.param == "async"
+        if request.param == "http":
+            server = request.getfixturevalue("server")
+            url, token, is_async = server.url, server.token, url.startswith("postgresql")
+        if is_async:
+            opening = earmark.aconnect(url, actor="agent-a", token=token)
+            client = cleanup.enter_context(Awaited(loop.wait_for(opening), loop))
         else:
-            client = Awaited(loop.wait_for(ledger.aconnect("agent-a")), loop)
+            client = cleanup.enter_context(earmark.connect(url, actor="agent-a", token=token))
         yield client
         assert client.audit().problems == []

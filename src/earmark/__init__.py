@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from earmark._client.acts import Act, AsyncAct, current
     from earmark._client.claims import AsyncClaim, Claim
     from earmark._client.clients import AsyncClient, Client, aconnect, connect
+    from earmark._client.credentials.loans import AsyncCredential, Credential
     from earmark._client.handles import AsyncDelegation, AsyncHold, Delegation, Hold
     from earmark._client.once import once, use
     from earmark._results import Audit, Envelope, Event, Limit, Report, Status
@@ -65,12 +66,14 @@ __all__ = [
     "AsyncAct",
     "AsyncClaim",
     "AsyncClient",
+    "AsyncCredential",
     "AsyncDelegation",
     "AsyncHold",
     "Audit",
     "Claim",
     "ClaimLost",
     "Client",
+    "Credential",
     "Delegation",
     "Done",
     "Duplicate",

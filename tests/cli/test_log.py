@@ -11,7 +11,7 @@ import pytest
 import earmark
 from earmark import Event, InDoubt, Limit, NotDone, Outdated
 from earmark._cli.commands import log
-from earmark._cli.sentences import SENTENCES, SHARED_STATE, sentence
+from earmark._words.sentences import SENTENCES, SHARED_STATE, sentence
 
 
 def amounts(events):

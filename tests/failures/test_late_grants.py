@@ -12,8 +12,6 @@ from tests.failures.cancelling import started
 from tests.support.ledgers import figures
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.xfail(strict=True, reason="A grant is used however late it arrives.")
-
 LEASE = timedelta(seconds=0.3)
 TERMS = {"claim": "ticket", "spend": ("team", 3), "lease": LEASE}
 TAKERS = {

@@ -71,7 +71,6 @@ def test_a_start_that_is_resent_after_its_lease_runs_nothing(em, lead, relay, cl
     assert figures(lead, "team") == (3, 0, 7)
 
 
-@pytest.mark.xfail(strict=True, reason="The caller doesn't say that its function never began.")
 def test_a_start_that_is_resent_after_its_lease_leaves_no_doubt(em, lead, relay, clock, outbox):
     relay.lose_reply(COMMITTED, then=lambda: clock.advance("1m"))
 

@@ -38,7 +38,6 @@ def written_off(em, clock, start):
     return run
 
 
-@pytest.mark.xfail(strict=True, reason="a rerun starts from a fresh row")
 def test_an_erasure_outlasts_an_idempotent_rerun(em, start):
     start().raises(TimeoutError)
     em.effects.erase("k")
@@ -46,7 +45,6 @@ def test_an_erasure_outlasts_an_idempotent_rerun(em, start):
     assert em.effects.get("k").result is None
 
 
-@pytest.mark.xfail(strict=True, reason="only a runner's or a person's word books a released hold")
 def test_what_verify_finds_after_a_write_off_is_booked(em, start):
     start().raises(TimeoutError)
     verifier = start(verify=True)
@@ -55,15 +53,7 @@ def test_what_verify_finds_after_a_write_off_is_booked(em, start):
     assert (em.effects.get("k").state, figures(em, "p")) == ("done", (3, 0, 7))
 
 
-@pytest.mark.parametrize(
-    "verifying",
-    [
-        False,
-        pytest.param(
-            True, marks=pytest.mark.xfail(strict=True, reason="a verifier is taken for a runner")
-        ),
-    ],
-)
+@pytest.mark.parametrize("verifying", [False, True])
 def test_a_late_result_leaves_no_money_held_for_a_later_run_in_doubt(
     em, start, written_off, verifying
 ):
@@ -75,7 +65,6 @@ def test_a_late_result_leaves_no_money_held_for_a_later_run_in_doubt(
     assert figures(em, "p") == (6, 0, 4)
 
 
-@pytest.mark.xfail(strict=True, reason="the late result ends the lease of the run still at work")
 def test_a_runner_that_dies_after_anothers_late_result_is_noticed(em, clock, start, written_off):
     second = start()
     written_off.returns("sent")

@@ -116,7 +116,6 @@ def let_a_child_unwind(parent, url):
 
 
 @needs_fork
-@pytest.mark.xfail(strict=True, reason="The child releases the claims and puts the run in doubt.")
 def test_a_child_that_exits_through_its_parents_blocks_ends_nothing(url, lead, processes):
     parent = processes.start(let_a_child_unwind, url)
     parent.wait_until_ready()

@@ -75,6 +75,9 @@ COMMANDS = {
         "contention": "insight:contention",
         "actors": "insight:actors",
     },
+    "Serve": {
+        "serve": "serve:serve",
+    },
     "Maintain": {
         "audit": "upkeep:audit",
         "sweep": "upkeep:sweep",

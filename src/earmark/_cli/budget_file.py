@@ -7,11 +7,11 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from earmark._cli.wording import NONE
 from earmark._results import Limit
 from earmark._rules.budgets.envelopes import Settings
 from earmark._values.names import quoted
 from earmark._wire.arguments import parse_settings
+from earmark._words.wording import NONE
 from earmark.errors import Invalid
 
 MAX_FILE_BYTES = 1_000_000

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from rich.text import Text
 
 from earmark._cli.terminal import Line, Part, Rigid, stdout, table, text
-from earmark._cli.wording import moment, span
 from earmark._results import DelegationInfo, LimitStatus, Status
 from earmark._values.amounts import show_amount
+from earmark._words.wording import moment, span
 
 _BAR_WIDTHS = (20, 10, 5)
 _NEARLY_FULL = Decimal("0.8")

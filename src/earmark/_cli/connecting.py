@@ -9,6 +9,7 @@ from typing import TypeVar
 from earmark._cli.options import Common
 from earmark._client.clients import Client, connect
 from earmark._client.link import Link
+from earmark._client.transport import server_at
 from earmark._rules.base import Command, Query
 from earmark._values.times import to_datetime
 from earmark.errors import Invalid, Unavailable
@@ -22,7 +23,8 @@ def open_ledger(common: Common, *, create: bool = False, even_if_down: bool = Fa
     Without `create`, a file that the user named must be there: at a mistyped path, a new ledger
     would pass every audit and show nothing in doubt.
     """
-    actor = _actor(common)
+    through_server = server_at(common.url) is not None
+    actor = common.actor if through_server else _actor(common)  # There the token has a name.
     if not create and (path := missing_file(common)):
         raise Invalid(
             f"There is no ledger at {path}. Check "
@@ -35,7 +37,7 @@ def open_ledger(common: Common, *, create: bool = False, even_if_down: bool = Fa
     except Unavailable:
         if not even_if_down:
             raise
-        return Client(Link(common.url, None), actor)
+        return Client(Link(common.url, None), actor or "")
 
 
 def ask(em: Client, query: Query[T]) -> T:
@@ -64,7 +66,7 @@ def now(em: Client) -> datetime:
 
 def missing_file(common: Common) -> Path | None:
     """The file that the user named, if no ledger is there yet."""
-    if common.url is None and not os.environ.get("EARMARK_URL"):
+    if server_at(common.url) or (common.url is None and not os.environ.get("EARMARK_URL")):
         return None
     with Client(Link(common.url, None), _actor(common)) as unopened:
         path = ledger_file(unopened)

@@ -15,8 +15,8 @@ class Common:
         str | None,
         Parameter(
             metavar="URL",
-            help="The ledger: a file or postgresql://… Defaults to EARMARK_URL, then to a file "
-            "in your data folder.",
+            help="The ledger: a file, postgresql://…, or http://… with EARMARK_TOKEN. Defaults to "
+            "EARMARK_URL, then to a file in your data folder.",
         ),
     ] = None
     actor: Annotated[

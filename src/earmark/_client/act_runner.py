@@ -1,7 +1,9 @@
 """Sees one call of `act` through: start, run or verify, and report how it ended."""
 
 import logging
+import os
 import shlex
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -14,6 +16,7 @@ from earmark._client.acts import Act, AsyncAct, Frame, RunningAct, frames
 from earmark._client.claims import AsyncClaim, Claim, ClaimHandle
 from earmark._client.flows import Call, Flow, NeverCalled
 from earmark._client.handles import AsyncHold, Hold, HoldHandle
+from earmark._client.heartbeat import MAX_LATE_GRANTS, always_late, is_late
 from earmark._client.link import Link
 from earmark._client.twins import Acting
 from earmark._engine.jobs import Job, new_request_id
@@ -88,8 +91,26 @@ class ActRunner(Acting):
         )
 
     def _start(self) -> Flow[Start]:
-        runner = new_request_id()
-        job = Job(replace(self._plan.start, runner=runner), self._link.caller(self._actor), runner)
+        """A grant that is heard of late is confirmed first, as another may have taken over."""
+        runner, confirming = new_request_id(), False
+        for _ in range(MAX_LATE_GRANTS):
+            asked_at = time.monotonic()
+            start = yield from self._ask_to_start(runner, confirming)
+            if start.outcome == "again":
+                yield from self._call_off(runner)
+                runner, confirming = new_request_id(), False
+            elif start.run and is_late(asked_at, self._plan.start.lease, confirming):
+                confirming = True
+            else:
+                return start
+        yield from self._call_off(runner)
+        raise always_late(quoted(self._key))
+
+    def _call_off(self, runner: str) -> Flow[Effect | None]:
+        return self._record(EndRun(Run(self._key, runner), "not_done"))
+
+    def _ask_to_start(self, runner: str, confirming: bool) -> Flow[Start]:
+        job = Job(replace(self._plan.start, runner=runner), self._link.caller(self._actor))
         try:
             start: Start = yield job
         except Refused as refusal:
@@ -98,20 +119,22 @@ class ActRunner(Acting):
             self._tally(refusal)
             raise
         except Unavailable as cause:
-            if job.resent:  # The start may have landed, and would end in a needless doubt.
-                undo = EndRun(Run(self._key, job.request_id), "not_done")
+            if job.resent or confirming:  # It may have landed, and would end in a needless doubt.
+                undo = EndRun(Run(self._key, runner), "not_done")
                 with suppress(Unavailable):
                     yield partial(self._link.spool.keep, Job(undo, job.caller), undo, cause)
             raise
         return start
 
     def _run(self, start: Start, run: Run) -> Flow[Any]:
+        pid = os.getpid()
         try:
             result = yield from self._call(self._plan.fn, start, run)
         except GeneratorExit:
             raise
         except BaseException as error:
-            yield from self._report_failure(run, error)
+            if pid == os.getpid():  # A forked child's exit is not the end of its parent's run.
+                yield from self._report_failure(run, error)
             if isinstance(error, NeverCalled):
                 raise Invalid(str(error), field="fn") from None
             raise

@@ -40,6 +40,14 @@ class _LoopWaker(Struct, frozen=True):
         self.loop.call_soon(resumed.release)
 
 
+def watch(job: Job[Any]) -> "asyncio.Future[None]":
+    """Call this before the job is submitted."""
+    loop = asyncio.get_running_loop()
+    finished: asyncio.Future[None] = loop.create_future()
+    job.waiter, job.waker = finished, _LoopWaker(loop)
+    return finished
+
+
 async def run(link: Link, flow: Flow[T]) -> T:
     resume: Any = flow.send
     outcome: Any = None
@@ -51,10 +59,9 @@ async def run(link: Link, flow: Flow[T]) -> T:
             return result
         try:
             if isinstance(step, Job):
-                loop = asyncio.get_running_loop()
-                step.waiter, step.waker = loop.create_future(), _LoopWaker(loop)
+                finished = watch(step)
                 link.submit(step, may_block=False)
-                await step.waiter
+                await finished
                 outcome = step.outcome()
             elif isinstance(step, Pause):
                 await asyncio.sleep(step.seconds)

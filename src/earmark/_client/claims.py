@@ -6,15 +6,17 @@ import builtins
 import logging
 import re
 import secrets
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from itertools import islice
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from earmark._client.flows import Flow
 from earmark._client.handles import AsyncScope, BlockingScope, Scope
-from earmark._client.heartbeat import Renewal
+from earmark._client.heartbeat import MAX_LATE_GRANTS, Renewal, always_late, is_late
 from earmark._client.link import Link
 from earmark._client.patience import parse_wait
 from earmark._client.twins import Acting, Awaiting, Blocking, operation, scoped_operation
@@ -40,6 +42,7 @@ from earmark._wire.arguments import maybe_count, maybe_path, parse_count
 from earmark.errors import ClaimLost, Frozen, Invalid, Unavailable
 
 T = TypeVar("T")
+L = TypeVar("L", bound=Lease | None)
 
 _log = logging.getLogger("earmark")
 _TOKEN = re.compile(r"(\d{1,18})\.([0-9a-f]{32})\.(.+)", re.ASCII)
@@ -156,6 +159,18 @@ class _Claiming(Acting, Generic[C]):
         claim._keep_alive()
         return claim
 
+    def _in_time(self, take: Callable[[], Flow[L]], terms: Terms) -> Flow[L]:
+        """A grant that is heard of late is renewed first, as another may have taken over."""
+        for _ in range(MAX_LATE_GRANTS):
+            asked_at = time.monotonic()
+            lease: Any = yield from take()
+            with suppress(ClaimLost):
+                if lease and is_late(asked_at, terms.lease):
+                    proof = Proof(lease.name, lease.fence, terms.secret)
+                    lease = yield from self._send(RenewClaim(proof))
+                return cast(L, lease)
+        raise always_late(lease.name)
+
 
 class TakingCalls(_Claiming[C]):
     @scoped_operation
@@ -174,7 +189,8 @@ class TakingCalls(_Claiming[C]):
         No renewal goes past `max_runtime`, which frees it from a holder that hangs.
         """
         command = Take(parse_name(name), _terms(lease, slots, max_runtime))
-        granted = yield from self._send_patiently(command, parse_wait(wait))
+        take = partial(self._send_patiently, command, parse_wait(wait))
+        granted = yield from self._in_time(take, command.terms)
         return self._holding(granted, command.terms.secret)
 
     @operation
@@ -195,7 +211,8 @@ class TakingCalls(_Claiming[C]):
         terms, rest, frozen = _terms(lease, slots, max_runtime), iter(names), None
         while some := tuple(map(parse_name, islice(rest, MAX_NAMES_AT_ONCE))):
             try:
-                if granted := (yield from self._send(TakeAny(some, terms))):
+                take = partial(self._send, TakeAny(some, terms))
+                if granted := (yield from self._in_time(take, terms)):
                     return self._holding(granted, terms.secret)
             except Frozen as refusal:
                 frozen = refusal

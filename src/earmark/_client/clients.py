@@ -8,6 +8,8 @@ from typing import Self
 from earmark._client.act_calls import ActCalls
 from earmark._client.budget_calls import BudgetCalls
 from earmark._client.claims import AsyncClaim, AsyncClaims, C, Claim, Claims, TakingCalls
+from earmark._client.credentials.keeping import AsyncCredentials, Credentials
+from earmark._client.credentials.loans import AsyncCredential, BorrowingCalls, Credential, K
 from earmark._client.effects import AsyncEffects, Effects
 from earmark._client.envelopes import AsyncEnvelopes, Envelopes
 from earmark._client.facts import AsyncFacts, Facts
@@ -18,8 +20,11 @@ from earmark._client.link import Link
 from earmark._client.lookups import AsyncDelegations, AsyncHolds, D, Delegations, H, Holds
 from earmark._client.rates import AsyncRates, Rates, ThrottleCalls
 from earmark._client.records import AsyncRecords, Records
+from earmark._client.requests import AsyncRequests, Requests
+from earmark._client.tokens import AsyncTokens, Tokens
 from earmark._client.transport import server_at
 from earmark._client.twins import Awaiting, Blocking, Entering, Part, async_driver
+from earmark._client.webhooks import AsyncWebhooks, Webhooks
 from earmark._engine.access.gate import acting_as_another
 from earmark._results.access import Token
 from earmark._values.names import parse_actor
@@ -28,7 +33,9 @@ from earmark._values.times import Duration
 from earmark.errors import Invalid
 
 
-class _Client(BudgetCalls[H, D], TakingCalls[C], ActCalls, ThrottleCalls, LedgerCalls):
+class _Client(
+    BudgetCalls[H, D], TakingCalls[C], BorrowingCalls[K], ActCalls, ThrottleCalls, LedgerCalls
+):
     _is_view = False
 
     @property
@@ -46,10 +53,10 @@ class _Client(BudgetCalls[H, D], TakingCalls[C], ActCalls, ThrottleCalls, Ledger
         return f"<earmark.{type(self).__name__} {self._link.engine.address} as {self._actor}>"
 
 
-class Client(_Client[Hold, Delegation, Claim], Blocking):
+class Client(_Client[Hold, Delegation, Claim, Credential], Blocking):
     """A connection to a ledger, from `connect`. Safe across threads and after a fork."""
 
-    _hold, _delegation, _claim = Hold, Delegation, Claim
+    _hold, _delegation, _claim, _credential = Hold, Delegation, Claim, Credential
 
     envelopes = Part(Envelopes)
     holds = Part(Holds)
@@ -59,6 +66,10 @@ class Client(_Client[Hold, Delegation, Claim], Blocking):
     records = Part(Records)
     rates = Part(Rates)
     facts = Part(Facts)
+    requests = Part(Requests)
+    credentials = Part(Credentials)
+    tokens = Part(Tokens)
+    webhooks = Part(Webhooks)
 
     def close(self) -> None:
         """Finish the calls under way, and let go of the store."""
@@ -72,10 +83,11 @@ class Client(_Client[Hold, Delegation, Claim], Blocking):
         self.close()
 
 
-class AsyncClient(_Client[AsyncHold, AsyncDelegation, AsyncClaim], Awaiting):
+class AsyncClient(_Client[AsyncHold, AsyncDelegation, AsyncClaim, AsyncCredential], Awaiting):
     """A `Client` whose calls are awaited, from `aconnect`."""
 
     _hold, _delegation, _claim = AsyncHold, AsyncDelegation, AsyncClaim
+    _credential = AsyncCredential
 
     envelopes = Part(AsyncEnvelopes)
     holds = Part(AsyncHolds)
@@ -85,6 +97,10 @@ class AsyncClient(_Client[AsyncHold, AsyncDelegation, AsyncClaim], Awaiting):
     records = Part(AsyncRecords)
     rates = Part(AsyncRates)
     facts = Part(AsyncFacts)
+    requests = Part(AsyncRequests)
+    credentials = Part(AsyncCredentials)
+    tokens = Part(AsyncTokens)
+    webhooks = Part(AsyncWebhooks)
 
     async def close(self) -> None:
         """Finish the calls under way, and let go of the store."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
@@ -12,6 +14,7 @@ from msgspec.structs import replace
 
 from earmark._client.flows import Flow, Grant
 from earmark._client.link import Link
+from earmark._client.tokens import create_token
 from earmark._client.twins import Acting, Awaiting, Blocking, async_driver, operation
 from earmark._results import DelegationInfo, DelegationState, HoldInfo, HoldState
 from earmark._rules.budgets.delegations import CloseDelegation, ExtendDelegation
@@ -27,6 +30,8 @@ class Scope(Acting, Grant):
     """A handle that shows the fields of its latest reading, and settles at the end of a `with`."""
 
     _info: Any
+    _entered_by: int | None = None
+    """A forked child that exits through its parent's block must settle nothing."""
 
     def _enter(self) -> None:
         raise NotImplementedError
@@ -48,23 +53,27 @@ class Scope(Acting, Grant):
 class BlockingScope(Blocking, Scope):
     def __enter__(self) -> Self:
         self._enter()
+        self._entered_by = os.getpid()
         return self
 
     def __exit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        self._link.run(self._exit(error))
+        if self._entered_by in (None, os.getpid()):
+            self._link.run(self._exit(error))
 
 
 class AsyncScope(Awaiting, Scope):
     async def __aenter__(self) -> Self:
         self._enter()
+        self._entered_by = os.getpid()
         return self
 
     async def __aexit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        await async_driver()(self._link, self._exit(error))
+        if self._entered_by in (None, os.getpid()):
+            await async_driver()(self._link, self._exit(error))
 
 
 def _new_terms(ttl: Duration | None, amount: Amount | None, usual: int) -> tuple[int | None, Any]:
@@ -252,6 +261,17 @@ class DelegationHandle(Scope):
     def close(self) -> Flow[None]:
         """End it and those inside it, and give back what is neither spent nor held."""
         return self._close()
+
+    @operation
+    def token(self, actor: str | None = None, *, allow: Sequence[str] = ()) -> Flow[str]:
+        """A token for a worker: it spends in this sub-envelope, and does what `allow` adds.
+
+        The worker is named after the sub-envelope, unless you give an `actor`.
+        """
+        more = [allow] if isinstance(allow, str) else allow
+        name = self.path.rpartition("/")[2] if actor is None else actor
+        made = yield from create_token(self, name, [f"spend:{self.path}", *more], None, None)
+        return made.token or ""
 
     def _close(self) -> Flow[None]:
         self._info = yield from self._send(CloseDelegation(self.id, self.path))

@@ -69,8 +69,9 @@ def _replay_effect(facts: Facts, event: StoredEntry) -> str | None:
     match event.kind:
         case "effect.started":
             attempt = facts.get("attempt", 0) + 1
-            facts.update(state="running", attempt=attempt, actor=event.actor, result_state="none")
-            facts["hold"] = data["hold"]
+            facts.update(state="running", attempt=attempt, actor=event.actor, hold=data["hold"])
+            if before == "not_done":
+                facts["result_state"] = "none"
             if before in ("running", "done"):
                 return f"it was started while it was {before}"
         case "effect.done":

@@ -146,7 +146,10 @@ def shape(make: Callable[..., Any], *fields: Field) -> Kind:
         for name, value in given.items():
             if (known := by_name.get(name)) is None:
                 takes = ", ".join(by_name) or "none"
-                raise Invalid(f"There is no field {quoted(name)}. It takes: {takes}.", field=name)
+                raise Invalid(
+                    f"There is no field {quoted(name)}. It takes: {takes}.",
+                    field=name[:MAX_WORD_BYTES],
+                )
             if value is not None or known.kind.takes_null:
                 values[places[name]] = known.kind.read(value, name)
         if len(values) < len(fields):

@@ -12,13 +12,20 @@ from earmark._results import shared
 from earmark.errors import EarmarkError, Forbidden, Invalid, NotFound, RateLimited, Unavailable
 
 MEDIA_TYPE = "application/problem+json"
-_STATUSES = {Invalid: 400, Forbidden: 403, NotFound: 404, RateLimited: 429, Unavailable: 503}
+_STATUSES: dict[type, int] = {
+    Invalid: 400,
+    Forbidden: 403,
+    NotFound: 404,
+    RateLimited: 429,
+    Unavailable: 503,
+}
 _CONFLICT = 409
+_KINDS: dict[str, type] = {n: getattr(errors, n) for n in errors.__all__ if n != "NotDone"}
 
 
 def problem_of(error: EarmarkError, status: int | None = None) -> dict[str, Any]:
     """`title` is the error's class, and its attributes stand beside the standard members."""
-    kind = next(each for each in type(error).__mro__ if each.__name__ in errors.__all__)
+    kind = public_class(error)
     if isinstance(error, Forbidden) and error.bad_token:
         status = 401
     facts = {name: value for name, value in vars(error).items() if name in _facts_of(kind)}
@@ -31,16 +38,20 @@ def problem_of(error: EarmarkError, status: int | None = None) -> dict[str, Any]
     }
 
 
+def public_class(error: EarmarkError) -> type:
+    return next(each for each in type(error).__mro__ if each.__name__ in _KINDS)
+
+
 def error_in(problem: dict[str, Any]) -> EarmarkError:
-    kind = getattr(errors, str(problem.get("title")), None)
-    if not (isinstance(kind, type) and issubclass(kind, EarmarkError)):
-        kind = Unavailable  # A later server's error. Whatever it is, it permits nothing.
+    # One that only a later server knows permits nothing either.
+    kind = _KINDS.get(str(problem.get("title")), Unavailable)
     facts = {
         name: msgspec.convert(problem[name], annotation)
         for name, annotation in _facts_of(kind).items()
         if name in problem
     }
-    return kind(str(problem.get("detail")), **facts)
+    error: EarmarkError = kind(str(problem.get("detail")), **facts)
+    return error
 
 
 @cache

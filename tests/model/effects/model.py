@@ -56,7 +56,9 @@ class Effects:
 
     def happened(self, effect, result):
         if effect.state == "in_doubt":
-            self.book(effect.hold)  # A run that is still at work settles its own.
+            self.book(effect.hold)
+        elif effect.hold and effect.hold.is_open:  # A run that is still at work settles its own.
+            holds.doubt(self.world.books, effect.hold)
         effect.state, effect.worker = "done", None
         if isinstance(result, complex):
             effect.result_state = "unstorable"

@@ -1,7 +1,6 @@
 from tests.model.budgets import moves as budget_moves
 from tests.model.claims.moves import some_claim
 from tests.model.clock.moves import LEASES, go_to, go_to_an_edge
-from tests.model.effects import known_faults
 from tests.model.facts.moves import some_fact
 from tests.model.lines import ACTORS, NAMES, PREFIXES, Code, call, recent, some
 from tests.model.rates.moves import RATES, some_cost
@@ -45,8 +44,6 @@ def _act(dice, world, key, *, fussy=True):
         verify=(0.4, True),
         release_on=(0.5, Code("(PermissionError,)")),
     )
-    if known_faults.rerun_forgets_an_erasure(world.effects.by_key.get(key)):
-        options.pop("idempotent", None)
     number, function = world.effects.calls, Code(f"{dice.choice(ACTORS)}.act")
     yield f"r{number} = " + call("run", function, key, lease=dice.choice(LEASES), **options)
     while number in world.effects.stopped and dice.random() < (0.65 if fussy else 0.3):
@@ -61,8 +58,6 @@ def _end(dice, world, number):
     else:
         endings = [f"returns({number})"] * 3 + ["raises(TimeoutError)"] * 3
         endings += ["returns(1j)", "raises(NotDone)", "raises(PermissionError)"]
-    if known_faults.good_news_misses_a_hold(act):
-        endings = [each for each in endings if each.startswith("raises")]
     in_time = act.effect.worker is act and act.stage == "function"
     yield f"r{number}.{dice.choice(endings)}"
     if in_time and act.hold:

@@ -9,12 +9,12 @@ from earmark._cli.failures import CHECK_FOUND_SOMETHING
 from earmark._cli.options import DEFAULTS, Common
 from earmark._cli.output import show
 from earmark._cli.terminal import Line, text
-from earmark._cli.wording import settings, summary
 from earmark._client.clients import Client
 from earmark._queries.listings import PlanEnvelopes
 from earmark._results import Envelope
 from earmark._rules.budgets.envelopes import MAX_ENVELOPES_AT_ONCE, Change, SetEnvelopes, Settings
 from earmark._values.names import prefixes
+from earmark._words.wording import settings, summary
 from earmark.errors import Invalid
 
 

@@ -10,10 +10,10 @@ from earmark._cli.connecting import now, open_ledger
 from earmark._cli.options import DEFAULTS, Common, Duration, Most
 from earmark._cli.output import show, show_list
 from earmark._cli.terminal import Line, text
-from earmark._cli.wording import moment, process, time_left
 from earmark._client.claims import Claim
 from earmark._results.shared import ClaimStatus
 from earmark._wire.arguments import parse_count
+from earmark._words.wording import moment, process, time_left
 
 _Token = Annotated[str, Parameter(help="What `claims take` printed.")]
 

@@ -8,8 +8,8 @@ from cyclopts import Parameter
 from earmark._cli.connecting import now, open_ledger
 from earmark._cli.options import DEFAULTS, Common, Words
 from earmark._cli.output import show
-from earmark._cli.wording import moment, money
 from earmark._client.handles import Delegation
+from earmark._words.wording import moment, money
 
 
 def delegate(

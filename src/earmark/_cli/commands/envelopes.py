@@ -8,13 +8,13 @@ from msgspec import UNSET
 from earmark._cli.connecting import open_ledger, send
 from earmark._cli.options import DEFAULTS, Amount, Common, Name, Words
 from earmark._cli.output import show
-from earmark._cli.wording import NONE, money, summary
 from earmark._results import Limit
 from earmark._rules.budgets.envelopes import SetEnvelopes
 from earmark._values.amounts import parse_amount, to_decimal
 from earmark._values.names import quoted
 from earmark._values.periods import parse_period
 from earmark._wire.arguments import parse_settings
+from earmark._words.wording import NONE, money, summary
 from earmark.errors import Invalid
 
 _Period = Annotated[str | None, Parameter(metavar="PERIOD")]

@@ -11,9 +11,9 @@ from earmark._cli.json_values import in_brief, in_full, read_value
 from earmark._cli.options import DEFAULTS, Common, Duration, JsonValue, Most
 from earmark._cli.output import show, show_list
 from earmark._cli.terminal import Line, text
-from earmark._cli.wording import ago, time_left
 from earmark._results.shared import Fact, Observation
 from earmark._wire.arguments import parse_count
+from earmark._words.wording import ago, time_left
 
 _Name = Annotated[str, Parameter(help="Such as browser/logged-in.")]
 _BRIEF = 40

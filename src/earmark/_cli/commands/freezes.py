@@ -4,10 +4,10 @@ from earmark._cli.connecting import ask, now, open_ledger
 from earmark._cli.failures import warn
 from earmark._cli.options import DEFAULTS, Common, Name, Words
 from earmark._cli.output import show
-from earmark._cli.wording import freeze_target, freeze_text
 from earmark._client.clients import Client
 from earmark._queries.listings import ListFreezes
 from earmark._values.names import EVERYTHING
+from earmark._words.wording import freeze_target, freeze_text
 from earmark.errors import Invalid, NotFound, Unavailable
 
 

@@ -11,9 +11,9 @@ from earmark._cli.failures import warn
 from earmark._cli.options import DEFAULTS, Common, Name
 from earmark._cli.output import show
 from earmark._cli.terminal import Line, Part, table
-from earmark._cli.wording import moment, money
 from earmark._client.handles import Hold
 from earmark._wire.arguments import parse_count
+from earmark._words.wording import moment, money
 
 _STYLES = {"held": "cyan", "in_doubt": "bold yellow", "committed": "green"}
 

@@ -10,10 +10,10 @@ from earmark._cli.connecting import now, open_ledger
 from earmark._cli.options import DEFAULTS, Common
 from earmark._cli.output import print_json, show
 from earmark._cli.terminal import Line, say, table, text
-from earmark._cli.wording import ago, counted, lasting, process
 from earmark._results.insight import Actor, Contention, Friction
 from earmark._values.times import SECOND, parse_duration
 from earmark._wire.arguments import parse_count
+from earmark._words.wording import ago, counted, lasting, process
 
 _Within = Annotated[
     str, Parameter(metavar="DURATION", help="How far to look back, up to a week. Defaults to 1h.")

@@ -17,7 +17,6 @@ from earmark._cli.connecting import now, open_ledger
 from earmark._cli.failures import warn
 from earmark._cli.options import DEFAULTS, Common, Moment, Name
 from earmark._cli.output import print_json, print_json_array
-from earmark._cli.sentences import SHARED_STATE, sentence
 from earmark._cli.terminal import Line, say, text
 from earmark._client.clients import Client
 from earmark._queries.journal import JournalPage
@@ -25,6 +24,7 @@ from earmark._results import Envelope, Event
 from earmark._values.names import root_of
 from earmark._values.times import parse_duration, to_datetime, to_micros
 from earmark._wire.arguments import maybe_count
+from earmark._words.sentences import WITHOUT_MONEY, sentence
 from earmark.errors import Unavailable
 
 T = TypeVar("T")
@@ -112,7 +112,7 @@ class _Reader:
             size, newest = PAGE_SIZE, False
 
     def unit_of(self, event: Event) -> str:
-        if event.kind in SHARED_STATE:  # No money, and each key would cost a look-up.
+        if event.kind in WITHOUT_MONEY:  # No money, and each key would cost a look-up.
             return ""
         root = root_of(event.subject)
         if event.kind == "envelope.set" and "unit" in event.data:

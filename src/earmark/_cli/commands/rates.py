@@ -10,8 +10,8 @@ from earmark._cli.connecting import now, open_ledger
 from earmark._cli.options import DEFAULTS, Common, Duration
 from earmark._cli.output import show
 from earmark._cli.terminal import Part, table
-from earmark._cli.wording import lasting, time_left
 from earmark._results.shared import Rate
+from earmark._words.wording import lasting, time_left
 
 _Name = Annotated[str, Parameter(help="The rate limit, such as mailer.")]
 

@@ -12,11 +12,11 @@ from earmark._cli.json_values import in_brief, in_full, read_value
 from earmark._cli.options import DEFAULTS, Common, JsonValue, Most
 from earmark._cli.output import show, show_list
 from earmark._cli.terminal import Line, Rigid, text
-from earmark._cli.wording import moment
 from earmark._client.claims import Claim
 from earmark._client.clients import Client
 from earmark._results.shared import Record
 from earmark._wire.arguments import parse_count
+from earmark._words.wording import moment
 
 _Name = Annotated[str, Parameter(help="Such as ticket/4471.")]
 _Version = Annotated[int, Parameter(metavar="VERSION")]

@@ -14,9 +14,9 @@ from earmark._cli.connecting import open_ledger
 from earmark._cli.options import DEFAULTS, Common
 from earmark._cli.output import plain_number, show
 from earmark._cli.terminal import Line, Part, escaped, table, text
-from earmark._cli.wording import money, span
 from earmark._results import Report, ReportRow
 from earmark._values.amounts import show_amount
+from earmark._words.wording import money, span
 from earmark.errors import Invalid
 
 _AMOUNTS = ("spent", "stated", "estimated", "refunds", "overage", "in_doubt", "held")

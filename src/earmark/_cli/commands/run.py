@@ -13,10 +13,10 @@ from earmark._cli.connecting import ledger_file, missing_file, now, open_ledger
 from earmark._cli.failures import RUN_FAILED, note
 from earmark._cli.options import DEFAULTS, Common, Duration, Name
 from earmark._cli.output import print_json
-from earmark._cli.wording import how_to_settle, moment
 from earmark._client.acts import Act
 from earmark._client.clients import Client
 from earmark._values.names import quoted
+from earmark._words.wording import how_to_settle, moment
 from earmark.errors import AlreadySettled, EarmarkError, Invalid, NotDone, Unavailable
 
 _CANNOT_EXECUTE, _NOT_FOUND, _SIGNALLED = 126, 127, 128  # As a shell reports them.

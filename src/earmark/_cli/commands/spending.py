@@ -9,10 +9,10 @@ from earmark._cli.commands.delegations import terms
 from earmark._cli.connecting import now, open_ledger
 from earmark._cli.options import DEFAULTS, Amount, Common, Duration, Moment, Name, Words
 from earmark._cli.output import show
-from earmark._cli.wording import moment, money
 from earmark._client.clients import Client
 from earmark._client.handles import Hold
 from earmark._values.names import quoted
+from earmark._words.wording import moment, money
 from earmark.errors import AlreadySettled, Invalid
 
 _Labels = Annotated[list[str] | None, Parameter(metavar="NAME=VALUE")]

@@ -9,7 +9,6 @@ from earmark._cli.connecting import address, ask, now, open_ledger
 from earmark._cli.options import DEFAULTS, Common, Moment
 from earmark._cli.output import show
 from earmark._cli.terminal import Line
-from earmark._cli.wording import freeze_text
 from earmark._client.clients import Client
 from earmark._queries.listings import GetDelegation, ListDelegations, ListFreezes
 from earmark._queries.status import ListStatuses
@@ -17,6 +16,7 @@ from earmark._results import Freeze, Status
 from earmark._values.names import EVERYTHING, is_under, prefixes
 from earmark._values.times import maybe_moment
 from earmark._wire.arguments import maybe_path
+from earmark._words.wording import freeze_text
 
 _COUNTED = 100
 

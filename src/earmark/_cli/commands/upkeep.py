@@ -4,8 +4,8 @@ from earmark._cli.connecting import address, open_ledger
 from earmark._cli.failures import CHECK_FOUND_SOMETHING
 from earmark._cli.options import DEFAULTS, Common
 from earmark._cli.output import show
-from earmark._cli.wording import counted
 from earmark._queries.audit import MAX_PROBLEMS
+from earmark._words.wording import counted
 
 
 def audit(*, common: Common = DEFAULTS) -> int | None:

@@ -7,8 +7,8 @@ from msgspec import Struct
 from earmark._cli.demo.mailer import Mailer
 from earmark._cli.demo.narrator import Narrator
 from earmark._cli.demo.stage import Stage
-from earmark._cli.wording import counted
 from earmark._client.clients import Client
+from earmark._words.wording import counted
 
 _TICKET = 4471
 _BODY = "Is it working now?"

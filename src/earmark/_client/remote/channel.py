@@ -68,7 +68,7 @@ class Channel:
         if reply.status_code >= 500 or reply.status_code in (408, 429):
             raise Interrupted(f"HTTP {reply.status_code}")
         raise Unusable(
-            f"{self.address} is not an earmark server (HTTP {reply.status_code}). Check the address."
+            f"{self.address} is no earmark server (HTTP {reply.status_code}). Check the address."
         )
 
     def close(self) -> None:

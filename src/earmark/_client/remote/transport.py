@@ -24,7 +24,7 @@ from earmark._values.secrets import digest_of
 from earmark._values.times import Micros
 from earmark._wire.batches import MAX_BODY_BYTES, Answer, Call
 from earmark._wire.problems import error_in
-from earmark._wire.table import ROUTE_OF
+from earmark._wire.table import ROUTE_OF, ROUTES
 from earmark.errors import EarmarkError, Forbidden, Invalid, Unavailable
 
 T = TypeVar("T")
@@ -200,11 +200,11 @@ def _result(operation: object, answer: Answer) -> Any:
     try:
         if answer.problem is not None:
             raise error_in(answer.problem)
-        return _decoder(type(operation)).decode(answer.result)
+        return _decoder(ROUTE_OF[type(operation)].name).decode(answer.result)
     except msgspec.MsgspecError as error:
         raise Unavailable(f"The server's answer can't be read ({error}). Upgrade.") from None
 
 
 @cache
-def _decoder(kind: type) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(ROUTE_OF[kind].answer)
+def _decoder(name: str) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(ROUTES[name].answer)

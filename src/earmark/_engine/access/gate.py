@@ -19,10 +19,10 @@ def admit(operation: Any, tx: Tx) -> TokenRow | None:
     if caller.token is None:
         return None
     token = live_token(tx, caller.token)
-    tx.token_id, tx.caller = token.id, Caller(caller.actor, caller.host, caller.pid)
+    tx.token_id, tx.caller = token.id, Caller(caller.actor or token.actor, caller.host, caller.pid)
     if token.scope.is_admin:
         return None
-    if caller.actor != token.actor:
+    if tx.caller.actor != token.actor:
         raise acting_as_another(token.actor)
     if guard := GUARDS.get(type(operation)):
         guard(operation, tx, token)

@@ -189,7 +189,8 @@ def _report_done(tx: Tx, command: EndRun, row: EffectRow) -> Effect | None:
     written_off = not command.verifying and run.attempt <= row.cleared
     if written_off and not tx.resent:
         tx.emit("alert.late_effect", row.key, {"attempt": run.attempt, "attempts": row.attempt})
-    if run.hold and (written_off or find_hold(tx, run.hold)[0].state in OPEN_STATES):
+    overrules = written_off or (command.verifying and row.state != "done")
+    if run.hold and (overrules or find_hold(tx, run.hold)[0].state in OPEN_STATES):
         commit(Commit(run.hold, None, None), tx)
     if row.state == "done":
         return row.info(tx.now)
@@ -208,9 +209,12 @@ def _end_verification(tx: Tx, row: EffectRow, command: EndRun) -> None:
 def _mark_done(
     tx: Tx, row: EffectRow, result: str | None, by: str, run: Run | None = None
 ) -> EffectRow:
-    # A later run that is still at work settles its own hold when it ends.
-    own_hold = run is None or run.hold == row.hold or not row.is_leased(tx.now)
-    if row.hold and own_hold:
+    is_at_work = row.state == "running" and row.is_leased(tx.now)
+    own_hold = run is None or run.hold == row.hold or not is_at_work
+    if row.hold and not own_hold:
+        # That later run settles its hold when it ends. No lease is left to tell if it dies.
+        doubt(Doubt(row.hold, None, "an earlier run finished first"), tx)
+    elif row.hold:
         state = find_hold(tx, row.hold)[0].state
         if state in OPEN_STATES or (run is None and row.state == "not_done"):
             commit(Commit(row.hold, None, None), tx)

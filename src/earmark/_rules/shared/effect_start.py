@@ -13,7 +13,16 @@ from earmark._rules.budgets.places import find_hold, tree_locks
 from earmark._rules.budgets.rows import HoldRow
 from earmark._rules.freezes import refuse_if_frozen
 from earmark._rules.parties import handed_to, joined_by
-from earmark._rules.shared.claims import ClaimRow, Lease, Proof, Take, claim_locks, held_slot, take
+from earmark._rules.shared.claims import (
+    ClaimRow,
+    Lease,
+    Proof,
+    Take,
+    claim_locks,
+    held_slot,
+    renew_if_held,
+    take,
+)
 from earmark._rules.shared.effect_end import Run, lapse_effect
 from earmark._rules.shared.effect_rows import EffectRow, effect_id, effect_lock, locked_effect
 from earmark._rules.shared.facts import FACTS_LOCK, FactRow, check_fact
@@ -82,11 +91,13 @@ def start_effect(command: StartEffect, tx: Tx) -> Start:
     if row.state == "done":
         return Start("done", row.info(tx.now))
     if row.is_leased(tx.now):
-        if row.state == "running" and row.runner == runner:
-            return _granted(tx, "run", row)
-        if row.verifier == runner:
-            return _granted(tx, "verify", row)
-        return Start("wait", row.info(tx.now))
+        if runner != (row.verifier or row.runner):
+            return Start("wait", row.info(tx.now))
+        # Its caller has not begun, and asks again so that it can with a whole lease.
+        tx.put(row := replace(row, lease_until=tx.now + command.lease))
+        if row.claim and row.fence and not row.verifier:
+            renew_if_held(tx, row.claim, row.fence)
+        return _granted(tx, "verify" if row.verifier else "run", row)
     if row.runner == runner:
         return Start("again", row.info(tx.now))  # This request is used up; the next one decides.
     if row.state == "not_done" or tx.now < row.first_started_at + (command.idempotent or 0):
@@ -139,6 +150,7 @@ def _run(tx: Tx, command: StartEffect, earlier: EffectRow | None) -> Start:
         fence=lease.fence if lease else None,
         doubted=in_doubt is not None,
         cleared=earlier.cleared if earlier else 0,
+        result_state=in_doubt.result_state if in_doubt else "none",
         parties=handed_to(earlier, caller.actor) if earlier else (),
     )
     tx.put(row)

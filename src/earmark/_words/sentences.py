@@ -8,9 +8,9 @@ from typing import Any
 
 import msgspec
 
-from earmark._cli.wording import counted, freeze_target, lasting, moment, money, percent, summary
 from earmark._results import Envelope, Event
 from earmark._rules.budgets.rows import ALL_ACTORS, FOR_GOOD
+from earmark._words.wording import counted, freeze_target, lasting, moment, money, percent, summary
 
 
 class _Facts:
@@ -36,6 +36,10 @@ class _Facts:
     @property
     def claim(self) -> str:
         return f"{self.subject} (fence {self['fence']})"
+
+    @property
+    def key(self) -> str:
+        return f"version {self['version']} of {self.subject}"
 
     @property
     def under_claim(self) -> str:
@@ -136,8 +140,38 @@ SHARED_STATE: dict[str, Callable[[_Facts], str]] = {
     "fact.probe_failed": lambda e: f"could not tell {e.subject}: the probe raised {e['cause']}",
 }
 
+_PROBED = {"working": "works", "dead": "is dead", "unverified": "could not be told"}
+
+_ACCESS: dict[str, Callable[[_Facts], str]] = {
+    "token.created": lambda e: f"made token {e['id']} for {e.subject}: {', '.join(e['allow'])}",
+    "token.revoked": lambda e: f"revoked token {e['id']} of {e.subject}",
+    "credential.stored": lambda e: f"stored {e.key}",
+    "credential.lent": lambda e: f"borrowed {e.key}",
+    "credential.probed": lambda e: f"probed {e.key}: it {_PROBED[e['health']]}",
+    "credential.rotated": lambda e: f"rotated {e.subject} to version {e['version']}",
+    "credential.refreshing": lambda e: f"began to refresh {e.key}",
+    "credential.refreshed": lambda e: f"refreshed {e.subject} to version {e['version']}",
+    "credential.revoked": lambda e: f"revoked {e.key}",
+    "alert.credential_dead": lambda e: f"found {e.key} dead, and it is the one being lent",
+    "alert.credential_rejected": lambda e: f"got a 401 for {e.key}, which nobody has replaced",
+    "alert.refresh_in_doubt": lambda e: f"got no answer to a refresh of {e.key}; it may be used up",
+    "webhook.set": lambda e: f"pointed the webhook {e.subject} at {e['host']}",
+    "webhook.removed": lambda e: f"removed the webhook {e.subject}",
+    "alert.test": lambda e: "raised a test alert",
+}
+
+WITHOUT_MONEY = {**SHARED_STATE, **_ACCESS}
+
 SENTENCES: dict[str, Callable[[_Facts], str]] = {
-    **SHARED_STATE,
+    **WITHOUT_MONEY,
+    "alert.budget_request": lambda e: f"asks for {e.money()} more in {e.subject} {e.hold}{e.why}",
+    "request.approved": lambda e: (
+        f"granted {e['asked_by']} {e.money()} more in {e.subject} {e.hold}{e.why}"
+    ),
+    "request.denied": lambda e: (
+        f"denied {e['asked_by']} {e.money()} more in {e.subject} {e.hold}{e.why}"
+    ),
+    "request.replaced": lambda e: f"took back its request for {e.money()} in {e.subject} {e.hold}",
     "envelope.set": lambda e: f"set {e.subject}: {summary(msgspec.convert(e.data, Envelope))}",
     "envelope.topped_up": lambda e: f"topped up {e.subject} by {e.money()}{e.counter}{e.why}",
     "limit.dropped": _dropped,

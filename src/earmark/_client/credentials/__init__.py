@@ -1,0 +1,1 @@
+"""Providers' keys in the hands of agents, and of those who look after them."""

@@ -1,0 +1,1 @@
+"""`earmark serve`: the HTTP API, the dashboard and the background jobs."""

@@ -1,0 +1,69 @@
+"""The routes and the background jobs of a server."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from earmark._server.api import Api
+from earmark._server.context import Context
+from earmark._server.courier import Courier
+from earmark._server.events import Events
+from earmark._server.exchange import answered, refused
+from earmark._server.metrics import metrics
+from earmark._server.openapi import document
+from earmark._server.rounds import keep_doing
+from earmark.errors import EarmarkError, Invalid, NotFound
+
+_SWEEP_SECONDS = 5
+_ANY_METHOD = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "QUERY"]
+
+
+def create_app(context: Context, *, sweeps: bool = True) -> Starlette:
+    ledger, api = context.ledger, Api(context)
+
+    async def health(request: Request) -> Response:
+        await context.journal.end()
+        return answered({"ok": True})
+
+    async def openapi(request: Request) -> Response:
+        return Response(document(), media_type="application/json")
+
+    async def refuse(request: Request, error: Any) -> Response:
+        if not isinstance(error, HTTPException):
+            return refused(error, ledger)
+        kind = NotFound if error.status_code == 404 else Invalid
+        response = refused(kind(f"{error.detail}. See /openapi.json."), ledger, error.status_code)
+        response.headers.update(error.headers or {})
+        return response
+
+    @asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncIterator[None]:
+        jobs = [Courier(context).run()]
+        if sweeps:
+            jobs.append(keep_doing(ledger.client.sweep, _SWEEP_SECONDS, "The sweep"))
+        tasks = [asyncio.create_task(job) for job in jobs]
+        try:
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    routes = [
+        Route("/v1/batch", api.batch, methods=["POST"]),
+        Route("/v1/events", Events(context).stream),
+        Route("/v1/{name:path}", api.operation, methods=_ANY_METHOD),
+        Route("/healthz", health),
+        Route("/openapi.json", openapi),
+        Route("/metrics", partial(metrics, context)),
+    ]
+    handlers: dict[Any, Any] = {EarmarkError: refuse, HTTPException: refuse}
+    return Starlette(routes=routes, exception_handlers=handlers, lifespan=lifespan)

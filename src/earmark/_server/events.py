@@ -1,0 +1,101 @@
+"""`/v1/events`: the journal as a live stream that resumes from a cursor."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from typing import Any
+
+from msgspec.structs import replace
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+
+from earmark._queries.journal import JournalPage, ReadJournal
+from earmark._rules.base import Caller
+from earmark._server.context import Context
+from earmark._server.exchange import problem_for, query_fields
+from earmark._server.journal import POLL_SECONDS
+from earmark._server.ledger import Overloaded
+from earmark._values.amounts import encode_json
+from earmark._wire.kinds import KEY, WORD, Field, count, shape
+from earmark._wire.routes import MAX_PAGE
+from earmark.errors import EarmarkError, Invalid, Unavailable
+
+MAX_STREAMS = 200
+_QUIET_SECONDS = 10
+_PAGE = 200
+
+ARGUMENTS = shape(
+    dict,
+    Field("subject", KEY, None),
+    Field("actor", WORD, None),
+    Field("kind", WORD, None),
+    Field("after", count(0, 2**63), None),
+    Field("last", count(0, MAX_PAGE), 0),
+)
+
+
+class Events:
+    def __init__(self, context: Context) -> None:
+        self._context, self._open = context, 0
+
+    async def stream(self, request: Request) -> Response:
+        caller = await self._context.callers.of(request)
+        given = query_fields(request, ARGUMENTS.schema)
+        if resumed := request.headers.get("last-event-id"):
+            if not (resumed.isascii() and resumed.isdigit() and len(resumed) < 19):
+                raise Invalid("Last-Event-ID must be an event's cursor.", field="Last-Event-ID")
+            given["after"] = int(resumed)
+        asked = ARGUMENTS.read(given, "query")
+        if self._open >= MAX_STREAMS:
+            raise Overloaded(f"This server has {MAX_STREAMS} streams open, which is its limit.")
+        filters = asked["subject"], asked["actor"], asked["kind"], None, None
+        query = ReadJournal(*filters, asked["after"] or 0, _PAGE, newest=False)
+        # Read before the stream opens, so that a refusal has its own status.
+        if asked["after"] is None:
+            latest = replace(query, limit=asked["last"] or 1, newest=True)
+            page = await self._context.ledger.ask(latest, caller)
+            page = page if asked["last"] else replace(page, events=[])
+        else:
+            page = await self._context.ledger.ask(query, caller)
+        return StreamingResponse(
+            self._messages(query, page, caller),
+            headers={"cache-control": "no-store", "x-accel-buffering": "no"},
+            media_type="text/event-stream",
+        )
+
+    async def _messages(
+        self, query: ReadJournal, page: JournalPage, caller: Caller
+    ) -> AsyncIterator[bytes]:
+        context = self._context
+        self._open += 1
+        try:
+            while not context.closing.is_set():
+                for event in page.events:
+                    yield _message(f"id: {event.cursor}", await context.journal.in_words(event))
+                query = replace(query, after=page.next or max(query.after, page.end))
+                yield b"id: %d\n\n" % query.after  # Past what the filters left out.
+                if page.next is None:
+                    await self._news_after(query.after)
+                try:
+                    page = await context.ledger.ask(query, caller)
+                except Unavailable:
+                    page = JournalPage([], query.after)
+        except EarmarkError as error:
+            yield _message("event: error", problem_for(error, context.ledger))
+        finally:
+            self._open -= 1
+
+    async def _news_after(self, cursor: int) -> None:
+        """It gives up after a while, so that proxies hear something and the token is checked."""
+        until = time.monotonic() + _QUIET_SECONDS
+        while time.monotonic() < until and not self._context.closing.is_set():
+            await asyncio.sleep(POLL_SECONDS)
+            try:
+                if await self._context.journal.end() > cursor:
+                    return
+            except Unavailable:
+                continue
+
+
+def _message(head: str, data: Any) -> bytes:
+    return b"%s\ndata: %s\n\n" % (head.encode(), encode_json(data))

@@ -1,0 +1,104 @@
+"""Reads requests within their limits, and writes answers and problems."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import Any, TypeAlias
+
+import msgspec
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+
+from earmark._server.ledger import Ledger, Overloaded
+from earmark._values.amounts import encode_json
+from earmark._values.payloads import MAX_NESTING
+from earmark._wire.batches import MAX_BODY_BYTES
+from earmark._wire.problems import MEDIA_TYPE, problem_of
+from earmark.errors import EarmarkError, Invalid, RateLimited, Unavailable
+
+Endpoint: TypeAlias = Callable[[Request], Awaitable[Response]]
+
+MAX_BYTES_IN_FLIGHT = 64_000_000
+_BODY_SECONDS = 30
+_NOT_KEPT = {"cache-control": "no-store"}
+
+
+class TooLarge(Invalid):
+    pass
+
+
+class Bodies:
+    """A body counts against the server's memory until its request is answered."""
+
+    def __init__(self) -> None:
+        self._in_flight = 0
+
+    @asynccontextmanager
+    async def of(self, request: Request, most: int = MAX_BODY_BYTES) -> AsyncIterator[bytes]:
+        if int(request.headers.get("content-length") or 0) > most:
+            raise _too_large(most)
+        chunks, size = [], 0
+        try:
+            try:
+                async with asyncio.timeout(_BODY_SECONDS):
+                    async for chunk in request.stream():
+                        size, self._in_flight = size + len(chunk), self._in_flight + len(chunk)
+                        if size > most:
+                            raise _too_large(most)
+                        if self._in_flight > MAX_BYTES_IN_FLIGHT:
+                            raise Overloaded("Too much is being sent at once. Try again.")
+                        chunks.append(chunk)
+            except (TimeoutError, ClientDisconnect):
+                raise Invalid("The body did not arrive whole.", field="body") from None
+            yield b"".join(chunks)
+        finally:
+            self._in_flight -= size
+
+
+def _too_large(most: int) -> TooLarge:
+    return TooLarge(f"The body is over the limit of {most:,} bytes.", field="body")
+
+
+def decoded(body: bytes, decoder: Callable[[bytes], Any] = msgspec.json.decode) -> Any:
+    try:
+        return decoder(body or b"{}")
+    except RecursionError:
+        why = f"It is nested far over the limit of {MAX_NESTING} levels"
+    except (msgspec.MsgspecError, UnicodeError) as error:
+        why = "It isn't UTF-8" if isinstance(error, UnicodeError) else str(error)[:300]
+    raise Invalid(f"The body is not the JSON that this takes. {why}.", field="body")
+
+
+def query_fields(request: Request, schema: dict[str, Any]) -> dict[str, Any]:
+    """A query string, with the JSON types that the schema gives its fields."""
+    fields: dict[str, Any] = {}
+    for name, text in request.query_params.multi_items():
+        if name in fields:
+            raise Invalid("A field is given twice. Give it once.", field=name[:200])
+        kind = {"integer": int, "boolean": bool}.get(
+            str(schema["properties"].get(name, {}).get("type"))
+        )
+        try:
+            fields[name] = msgspec.convert(text, kind, strict=False) if kind else text
+        except msgspec.ValidationError:
+            fields[name] = text  # The field's own parser says what is wrong with it.
+    return fields
+
+
+def answered(answer: object) -> Response:
+    return Response(encode_json(answer), headers=_NOT_KEPT, media_type="application/json")
+
+
+def problem_for(error: EarmarkError, ledger: Ledger, status: int | None = None) -> dict[str, Any]:
+    if isinstance(error, Unavailable):
+        error = ledger.for_callers(error)
+    return problem_of(error, 413 if isinstance(error, TooLarge) else status)
+
+
+def refused(error: EarmarkError, ledger: Ledger, status: int | None = None) -> Response:
+    problem, headers = problem_for(error, ledger, status), dict(_NOT_KEPT)
+    if problem["status"] == 401:
+        headers["www-authenticate"] = "Bearer"
+    elif isinstance(error, RateLimited | Unavailable):
+        headers["retry-after"] = str(-int(-getattr(error, "retry_after", 1) // 1))
+    return Response(encode_json(problem), problem["status"], headers, MEDIA_TYPE)

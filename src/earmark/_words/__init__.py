@@ -1,0 +1,1 @@
+"""Words for people, shared by the command line, the dashboard and alerts."""

@@ -1,0 +1,16 @@
+"""A real server on loopback, in a thread of the test's process."""
+
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import earmark
+from earmark._server.serving import Server
+
+
+@contextmanager
+def serving(url, *, sweeps=False):
+    """Yields its `url` and an admin's `token`. Without sweeps, a test decides what has expired."""
+    em = earmark.connect(url, actor="server")
+    token = em.tokens.create("admin", "admin").token
+    with Server(em, "127.0.0.1", 0, sweeps=sweeps).in_background() as address:
+        yield SimpleNamespace(url=address, token=token)
