@@ -20,6 +20,8 @@ class Reporter:
 
     def __init__(self, engine: Transport, heartbeat: Heartbeat) -> None:
         self.actors: dict[str, Caller] = {}
+        self.stand_in: Caller | None = None
+        """A server, which reports its callers' waits without being an agent itself."""
         self.due = math.inf
         self._engine, self._heartbeat = engine, heartbeat
         self._client = new_request_id()
@@ -34,11 +36,12 @@ class Reporter:
     def report(self, *, leaving: bool = False) -> Job[None] | None:
         """What there is to send, if anything."""
         callers, tallies = self.actors.copy(), self._engine.tallies.take()
-        if not callers or (leaving and not tallies and not self._has_reported):
+        sender = next(iter(callers.values()), self.stand_in if tallies else None)
+        if sender is None or (leaving and not tallies and not self._has_reported):
             return None
         self._has_reported = True
         command = NoteActivity(self._client, tuple(callers), tallies, leaving)
-        return Job(command, next(iter(callers.values())))
+        return Job(command, sender)
 
     def do(self, now: float) -> None:
         self.due = now + PRESENCE_LEASE / SECOND / 3

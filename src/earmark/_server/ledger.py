@@ -26,6 +26,7 @@ _log = logging.getLogger("earmark")
 class Ledger:
     def __init__(self, link: Link, actor: str) -> None:
         self.link, self.own = link, link.caller(actor)
+        link.reporter.stand_in = self.own
         self.client = AsyncClient(link, actor)
         """With all rights, for the server's own work."""
         # The real id stays here: with it, a caller could work out the ids of others' holds.

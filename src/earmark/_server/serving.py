@@ -31,7 +31,6 @@ class Server(uvicorn.Server):
         bound, port = self._socket.getsockname()[:2]
         self.url = f"http://[{bound}]:{port}" if ":" in bound else f"http://{bound}:{port}"
         self.context = Context(Ledger(em._link, em.actor))
-        em._link.reporter.meet(self.context.ledger.own)
         # At INFO it logs each address that it calls, and a webhook's is a secret.
         logging.getLogger("httpx2").setLevel(logging.WARNING)
         config = uvicorn.Config(

@@ -14,7 +14,7 @@ _ANSWER_SECONDS = 10
 def ask_provider(
     info: CredentialInfo, secret: str, probe: Callable[[str], Any] | None
 ) -> Flow[tuple[Health, str | None]]:
-    """The verdict and, if it could not tell, why. No remark repeats a message: it may hold a key."""
+    """The verdict and, if it could not tell, why. An error's message may hold the key."""
     try:
         if probe is None:
             return (yield from blocking(partial(_over_http, info, secret)))
