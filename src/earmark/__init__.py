@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from earmark._client.once import once, use
     from earmark._results import Audit, Envelope, Event, Limit, Report, Status
     from earmark._results.shared import Done, Effect, Fact, Record
+    from earmark.adapters.meter import meter, metering
 else:
     _LOADED_ON_FIRST_USE = (
         "_results",
@@ -45,6 +46,7 @@ else:
         "_client.clients",
         "_client.acts",
         "_client.once",
+        "adapters.meter",
     )
 
     def __getattr__(name):
@@ -102,6 +104,8 @@ __all__ = [
     "aconnect",
     "connect",
     "current",
+    "meter",
+    "metering",
     "once",
     "use",
 ]
