@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.fake_provider import FakeProvider
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 STAND_INS = (Path(__file__).parent / "support" / "doc_stand_ins.py").read_text("utf-8")
@@ -24,7 +26,9 @@ def pages_with(language):
 def run(command, folder):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = {**os.environ, "PATH": path, "EARMARK_URL": str(folder / "default.db")}
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    with FakeProvider() as provider:
+        environment |= provider.environment
+        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
