@@ -1,20 +1,15 @@
-"""One attempt at a model call, from its hold to its settlement.
+"""One attempt at a model call, from its hold to its settlement."""
 
-This is written once, as coroutines. With a blocking client none of them ever suspends, so
-`finish` runs them without an event loop.
-"""
-
-import inspect
 import logging
 import threading
-from collections.abc import Coroutine, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import AsyncExitStack, contextmanager, suppress
 from decimal import Decimal
-from typing import Any, TypeVar
 
 from earmark._client.handles import AsyncHold, Hold
 from earmark._values.amounts import parse_amount, to_decimal
 from earmark._values.names import root_of
+from earmark.adapters._driving import answer, enter
 from earmark.adapters._views import blocking_view
 from earmark.adapters.meter._accounts import Account
 from earmark.adapters.meter._calls import ModelCall, read_call
@@ -26,23 +21,8 @@ from earmark.adapters.meter._tariffs import Tariff
 from earmark.adapters.meter._terms import Terms
 from earmark.errors import EarmarkError, Invalid, NotDone
 
-T = TypeVar("T")
-
 KIND = "model"
 _log = logging.getLogger("earmark")
-
-
-def finish(work: Coroutine[Any, Any, T]) -> T:
-    try:
-        work.send(None)
-    except StopIteration as done:
-        result: T = done.value
-        return result
-    raise RuntimeError("A blocking call was given an async earmark client.")
-
-
-async def _answer(result: Any) -> Any:
-    return await result if inspect.isawaitable(result) else result
 
 
 class Meter:
@@ -59,7 +39,7 @@ class Meter:
         attempt = await self._reserve(account, call)
         if terms.rate is not None:
             try:  # The turn comes last, or calls that waited for room would leave in a burst.
-                await _answer(account.em.throttle(terms.rate, wait=terms.rate_wait))
+                await answer(account.em.throttle(terms.rate, wait=terms.rate_wait))
             except BaseException:
                 await attempt.release()
                 raise
@@ -67,10 +47,10 @@ class Meter:
 
     async def _reserve(self, account: Account, call: ModelCall) -> "Attempt":
         em, root, limit = account.em, root_of(account.envelope), call.output_limit
-        unit = self._units_by_root.get(root) or (await _answer(em.status(account.envelope))).unit
+        unit = self._units_by_root.get(root) or (await answer(em.status(account.envelope))).unit
         tariff = Tariff(call, unit, self._own_prices)
         worst = tariff.worst_case(self._terms)
-        hold = await _answer(
+        hold = await answer(
             em.reserve(
                 account.envelope,
                 to_decimal(worst.at(limit)),
@@ -123,7 +103,7 @@ class Attempt:
         await (self.release() if was_rejected(status) else self.settle())
         if self._rate is not None and (seconds := pause_seconds(status, headers)):
             with self._logging_failure("pause the rate limit"):
-                await _answer(self._em.rates.back_off(self._rate, max(seconds, 0.001)))
+                await answer(self._em.rates.back_off(self._rate, max(seconds, 0.001)))
 
     async def passing(self, chunk: bytes) -> bytes:
         """Settles before the last event goes on, as the caller may never read past it."""
@@ -136,18 +116,15 @@ class Attempt:
         """Commit what the reader has found, or else the hold as an estimate."""
         if self._take_settling():
             with self._logging_failure("commit"):
-                await _answer(self._hold.commit(self._spent()))
+                await answer(self._hold.commit(self._spent()))
 
     async def release(self) -> None:
         if self._take_settling():
             # Unlike `release`, the end of a block is kept on disk if the store is down.
             with self._logging_failure("release"), suppress(NotDone):
-                if isinstance(self._hold, AsyncHold):
-                    async with self._hold:
-                        raise NotDone
-                else:
-                    with self._hold:
-                        raise NotDone
+                async with AsyncExitStack() as block:
+                    await enter(block, self._hold)
+                    raise NotDone
 
     def abandon(self) -> None:
         """`settle`, for a stream that is collected or still open when the program ends."""

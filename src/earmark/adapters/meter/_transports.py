@@ -10,9 +10,10 @@ from contextlib import aclosing
 import httpx2
 from msgspec.structs import replace
 
+from earmark.adapters._driving import finish
 from earmark.adapters._views import async_view, blocking_view
 from earmark.adapters.meter._accounts import Account
-from earmark.adapters.meter._attempts import Attempt, Meter, finish
+from earmark.adapters.meter._attempts import Attempt, Meter
 from earmark.adapters.meter._routes import paid_api
 
 _ABOUT_THE_BYTES = (b"content-length", b"content-encoding", b"transfer-encoding")
