@@ -51,3 +51,11 @@ def callers(request, provider, em, loop):
 @pytest.fixture(params=APIS)
 def api(request):
     return request.param
+
+
+@pytest.fixture(autouse=True)
+def no_telemetry(monkeypatch):
+    monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
+    for name in ("TRACING", "TRACING_V2"):
+        monkeypatch.setenv(f"LANGSMITH_{name}", "false")
+        monkeypatch.setenv(f"LANGCHAIN_{name}", "false")

@@ -24,6 +24,14 @@ def sdk_of(client: object) -> str:
     )
 
 
+def async_sdk_of(client: Any) -> str:
+    sdk = sdk_of(client)
+    if isinstance(client._client, httpx2.Client):
+        name = type(client).__name__
+        raise Invalid(f"This needs an async client: Async{name}, not {name}.", field="client")
+    return sdk
+
+
 def metered_copy(client: Any, meter: Meter, account: Account) -> Any:
     sdk = sdk_of(client)
     http = _metered_http(client._client, meter, account)
