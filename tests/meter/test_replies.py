@@ -1,5 +1,6 @@
 """Recorded replies of the real providers, and odd ones."""
 
+import os
 from decimal import Decimal, localcontext
 from pathlib import Path
 
@@ -10,7 +11,8 @@ from earmark.adapters.meter import meter
 from tests.meter.callers import canned, create, only_hold, settled
 from tests.support.fake_provider import CLAUDE, PRICES
 
-RECORDED = Path(__file__).parents[3] / "shared" / "data" / "llm"
+BESIDE_THE_CHECKOUT = Path(__file__).parents[3] / "shared" / "data" / "llm"
+RECORDED = Path(os.environ.get("EARMARK_TESTS_REPLIES", BESIDE_THE_CHECKOUT))
 RATES = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
 PINNED = {
     model: dict(zip(RATES, rates.split(), strict=False))
@@ -45,7 +47,7 @@ REPLIES = [
 
 def recorded(name):
     if not RECORDED.is_dir():
-        pytest.skip("The recorded replies are not beside this checkout.")
+        pytest.skip("Set EARMARK_TESTS_REPLIES to a folder with the recorded replies.")
     return (RECORDED / name).read_bytes()
 
 
