@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import AsyncExitStack
 from functools import partial, wraps
-from typing import Any, ClassVar, TypeAlias, TypedDict, TypeVar, Unpack
+from typing import Any, ClassVar, TypeAlias, TypedDict, TypeVar
 
 from earmark._client.acts import current
 from earmark._client.arguments import Exceptions, parse_exceptions, parse_function
