@@ -8,6 +8,7 @@ from langchain_openai import ChatOpenAI
 
 from earmark.adapters import langchain, openai_agents
 from earmark.adapters import pydantic_ai as pydantic_adapter
+from tests.meter.callers import APIS
 from tests.support.fake_provider import CLAUDE, GPT, KEY, PRICES
 
 JOB = "Do the job."
@@ -72,3 +73,11 @@ def chat_model(provider, api):
         return ChatAnthropic(model=CLAUDE, base_url=provider.url, api_key=KEY, max_tokens=100)
     where = {"base_url": f"{provider.url}/v1", "api_key": KEY}
     return ChatOpenAI(model=GPT, max_tokens=100, use_responses_api=api == "responses", **where)
+
+
+SETUPS = [
+    (PydanticAi, "responses"),
+    (PydanticAi, "messages"),
+    (OpenAiAgents, "responses"),
+    *((LangChain, api) for api in APIS),
+]

@@ -6,16 +6,20 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from decimal import Decimal
 
+import agents
+import pydantic_ai
 import pytest
 
 import earmark
 from earmark.adapters.meter import meter
 from tests.meter.callers import APIS, SDK_ERRORS, create
+from tests.meter.frameworks import SETUPS
 from tests.support.fake_provider import PRICES, Reject, Reply
 
 AGENTS = 50
 CAP = Decimal("0.5")
 LIMIT = 200
+FRAMEWORK_ERRORS = (*SDK_ERRORS, pydantic_ai.AgentRunError, agents.AgentsException)
 
 
 def unreliable(seed):
@@ -36,7 +40,7 @@ def unreliable(seed):
     return behave
 
 
-def in_threads(agents):
+def in_threads(team):
     def run(client, api, streams):
         with suppress(earmark.NoRoom):
             while True:
@@ -44,11 +48,11 @@ def in_threads(agents):
                     list(create(client, api, limit=LIMIT, stream=streams))
 
     with ThreadPoolExecutor(AGENTS) as pool:
-        for future in [pool.submit(run, *agent) for agent in agents]:
+        for future in [pool.submit(run, *agent) for agent in team]:
             future.result()
 
 
-def in_tasks(agents):
+def in_tasks(team):
     async def run(client, api, streams):
         with suppress(earmark.NoRoom):
             while True:
@@ -58,7 +62,7 @@ def in_tasks(agents):
                         [event async for event in reply]
 
     async def main():
-        await asyncio.gather(*(run(*agent) for agent in agents))
+        await asyncio.gather(*(run(*agent) for agent in team))
 
     asyncio.run(main())
 
@@ -79,11 +83,33 @@ def test_the_bill_stays_under_the_cap_and_the_ledger_equals_it(run, url, provide
             return client, api, number % 2 == 1
 
         run([agent(number) for number in range(AGENTS)])
-        total, holds = em.report("research").total, em.holds.list(limit=None)
-        assert em.audit().problems == []
+        assert_the_books_agree(em, provider, CAP)
 
+
+def test_agents_of_every_framework_share_one_cap(em, provider):
+    provider.behave, cap = unreliable(seed=23), CAP / 4
+    em.envelopes.set("research", cap=cap)
+    frameworks = [kind(em, provider, api) for kind, api in SETUPS]
+
+    async def run(number):
+        streams, framework = number // len(SETUPS) % 2, frameworks[number % len(SETUPS)]
+        with suppress(earmark.NoRoom):
+            while True:
+                with suppress(*FRAMEWORK_ERRORS):
+                    await (framework.stream() if streams else framework.run())
+
+    async def main():
+        await asyncio.gather(*map(run, range(AGENTS)))
+
+    asyncio.run(main())
+    assert_the_books_agree(em, provider, cap)
+
+
+def assert_the_books_agree(em, provider, cap):
+    total, holds = em.report("research").total, em.holds.list(limit=None)
+    assert em.audit().problems == []
     lost = [call for call in provider.calls if call.cost and not call.usage_was_sent]
-    assert CAP / 2 < provider.bill <= total.spent <= CAP
+    assert cap / 2 < provider.bill <= total.spent <= cap
     assert total.stated == sum(call.cost for call in provider.calls if call.usage_was_sent)
     assert sum(hold.estimated for hold in holds) == len(lost) > 0
     assert sum(hold.state == "released" for hold in holds) > 0

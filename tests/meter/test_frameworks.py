@@ -9,21 +9,16 @@ import pytest
 from langchain.agents import create_agent
 from langchain.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command, interrupt
 
 import earmark
 from earmark.adapters import langchain, openai_agents
 from earmark.adapters import pydantic_ai as pydantic_adapter
-from tests.meter.callers import APIS, only_hold, settled
-from tests.meter.frameworks import JOB, LangChain, OpenAiAgents, PydanticAi
+from tests.meter.callers import only_hold, settled
+from tests.meter.frameworks import JOB, SETUPS, LangChain, PydanticAi
 from tests.support.fake_provider import GPT, Reject, Reply
-
-SETUPS = [
-    (PydanticAi, "responses"),
-    (PydanticAi, "messages"),
-    (OpenAiAgents, "responses"),
-    *((LangChain, api) for api in APIS),
-]
 
 
 @pytest.fixture(params=SETUPS, ids=lambda setup: f"{setup[0].__name__}-{setup[1]}")
@@ -139,6 +134,27 @@ def test_langchain_meters_blocking_calls_and_leaves_the_original_alone(em, provi
     assert em.status("research").spent == provider.bill
     framework.original.invoke(JOB)
     assert settled(em) == ["committed"] * 2 and len(provider.calls) == 3
+
+
+def test_a_graph_of_your_own_needs_no_middleware(em, provider):
+    framework = LangChain(em, provider, "chat")
+
+    @tool
+    @framework.budget.tool(price=lambda rows: rows)
+    def buy(rows: int) -> str:
+        """Buy rows."""
+        return "Bought."
+
+    model = framework.model.bind_tools([buy])
+    graph = StateGraph(MessagesState)
+    graph.add_node("model", lambda state: {"messages": model.invoke(state["messages"])})
+    graph.add_node("tools", ToolNode([buy]))
+    graph.add_edge(START, "model").add_edge("tools", "model")
+    graph.add_conditional_edges("model", tools_condition)
+    provider.script(calling("buy", rows=500), calling("buy", rows=5))
+    graph.compile().invoke({"messages": JOB})
+    assert "No room in research" in last_request(provider)
+    assert em.status("research").spent == provider.bill + 5
 
 
 def test_a_tool_that_waits_for_a_person_runs_after_langgraph_resumes(em, provider):
