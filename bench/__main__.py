@@ -12,11 +12,13 @@ from dataclasses import astuple
 from importlib.metadata import version
 from pathlib import Path
 
+from bench import metering
 from bench.contenders import Baseline, Earmark, EarmarkDelegated
 from bench.effects import DbosSteps, EarmarkEffects
 from bench.load import Outcome, Shape, measure
 from tests.support.postgres import Postgres
 
+TABLES = ("budgets", "effects", "metering")
 ONE = Shape("1 caller")
 TASKS = Shape("64 async callers", callers=64, is_async=True)
 THREADS = Shape("64 threads", callers=64)
@@ -30,17 +32,21 @@ def main():
     parser.add_argument("--seconds", type=float, default=3, help="length of one measurement")
     parser.add_argument("--rounds", type=int, default=3, help="figures are the median of these")
     parser.add_argument("--only", default="", help="only the loads whose name has this in it")
-    parser.add_argument("--table", choices=["budgets", "effects"], help="only this table")
+    parser.add_argument("--table", choices=TABLES, help="only this table")
     options = parser.parse_args()
+    tables = [options.table] if options.table else TABLES
     with Postgres() as postgres, tempfile.TemporaryDirectory() as folder:
         os.environ["EARMARK_SPOOL"] = folder
         files = (str(Path(folder) / f"{n}.db") for n in itertools.count())
         print(f"{os.cpu_count()} cores, Python {platform.python_version()}, durability on.")
         print(f"Medians of {options.rounds} rounds of {options.seconds:g} s.")
-        if options.table != "effects":
+        if "budgets" in tables:
             budgets(postgres, files, options)
-        if options.table != "budgets":
+        if "effects" in tables:
             effects(postgres, options)
+        if "metering" in tables and options.only in "metering":
+            print("\nTime that the meter adds to a model call.")
+            metering.main([])
         if options.only in "start-up" and not options.table:
             print(f"\n`import earmark`: {start_up_ms('pass'):.0f} ms. With a first connect to a")
             first_use = f"earmark.connect({next(files)!r}, actor='bench')"
