@@ -320,3 +320,14 @@ def test_bad_options(em, options):
     with pytest.raises(earmark.Invalid):
         em.act("send", never, **options)
     assert em.effects.list() == []
+
+
+def test_resolving_as_done_books_a_hold_that_was_released_meanwhile(em):
+    em.envelopes.set("mail", cap=10)
+    with pytest.raises(ZeroDivisionError):
+        em.act("job", lambda act: 1 / 0, spend=("mail", 4))
+    em.release(em.effects.get("job").hold_id)
+
+    em.effects.resolve("job", done=True)
+
+    assert em.status("mail").spent == 4

@@ -119,3 +119,16 @@ def test_a_rejected_replay_hands_the_hold_back_to_the_attempt_before(em):
     assert figures(em, "p") == (0, 4, 6)
     first.release()
     assert figures(em, "p") == (0, 0, 10)
+
+
+def test_an_attempt_that_did_nothing_leaves_an_earlier_attempts_doubt(em, clock):
+    em.envelopes.set("late", cap=10)
+    first = em.reserve("late", 10, key="k", ttl="1m")
+    first.__enter__()
+    clock.advance("2m")
+
+    with pytest.raises(earmark.NotDone), em.reserve("late", 10, key="k"):
+        first.__exit__(TimeoutError, TimeoutError(), None)
+        raise earmark.NotDone
+
+    assert (em.holds.get(first.id).state, em.status("late").available) == ("in_doubt", 0)

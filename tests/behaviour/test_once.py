@@ -85,3 +85,24 @@ def test_an_async_function_on_the_blocking_client_is_not_taken_for_done(ledger):
     with pytest.raises(earmark.Invalid, match="aconnect"):
         em.act("send", send)
     assert em.effects.get("send").state == "not_done"
+
+
+def test_a_key_functions_own_default_gets_no_argument_of_the_call(ledger):
+    em, sent = ledger.connect(), []
+
+    @em.once(lambda ticket, prefix="send": f"{prefix}:{ticket}")
+    def send(ticket, body):
+        sent.append(body)
+
+    send(1, "hello")
+    send(1, "hello again")
+
+    assert (sent, [effect.key for effect in em.effects.list()]) == (["hello"], ["send:1"])
+
+
+@pytest.mark.parametrize("to", [{"a", "b"}, [frozenset("ab")], {"cc": {"a", "b"}}])
+def test_a_set_is_refused_in_a_key_since_its_order_differs_by_process(ledger, to):
+    send = ledger.connect().once("mail:{to}")(lambda to: pytest.fail("It ran."))
+
+    with pytest.raises(earmark.Invalid, match="sorted list"):
+        send(to)

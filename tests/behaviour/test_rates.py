@@ -73,3 +73,8 @@ def test_a_cost_that_can_never_pass_and_an_unknown_name(em):
     with pytest.raises(earmark.NotFound):
         em.throttle("apo")
     assert [each.rate for each in em.rates.list()] == ["10/2s"]
+
+
+def test_a_rate_below_one_still_lets_a_call_through(em):
+    assert em.rates.set("slow", "0.5/s").burst == 1
+    assert em.throttle("slow") == 0

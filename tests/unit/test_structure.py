@@ -18,7 +18,7 @@ def imports_of(layer):
     for file in [*SOURCE.glob(f"{layer}.py"), *SOURCE.glob(f"{layer}/**/*.py")]:
         for node in ast.walk(ast.parse(file.read_text("utf-8"))):
             if isinstance(node, ast.ImportFrom):
-                yield node.module.split(".")
+                yield from ([*node.module.split("."), alias.name] for alias in node.names)
             elif isinstance(node, ast.Import):
                 yield from (alias.name.split(".") for alias in node.names)
 

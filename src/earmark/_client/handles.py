@@ -194,7 +194,8 @@ class HoldHandle(Scope):
     def _give_back(self) -> Flow[None]:
         if self._info.state in OPEN_STATES:
             with suppress(AlreadySettled):
-                yield from self._tell(Release(self.id, self.envelope, self.attempt, self.replayed))
+                undo = Release(self.id, self.envelope, self.attempt, self.replayed, True)
+                yield from self._tell(undo)
 
     def _doubt(self, error: BaseException) -> Flow[None]:
         yield from self._tell(Doubt(self.id, self.envelope, type(error).__name__[:200]))
@@ -206,6 +207,11 @@ class HoldHandle(Scope):
                 f"{show_amount(self.amount, self.unit)} {self.unit} of {self.envelope}, since this "
                 f"error doesn't prove that nothing was spent. To settle it, {retry} "
                 f"`earmark commit {self.id} AMOUNT` or `earmark release {self.id}`."
+            )
+        elif self._info.state == "released":
+            error.add_note(
+                f"earmark: somebody has released hold {self.id}. If this attempt spent anything, "
+                f"run `earmark commit {self.id} AMOUNT`."
             )
 
     def _tell(self, command: Release | Doubt) -> Flow[None]:

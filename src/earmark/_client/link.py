@@ -16,24 +16,27 @@ from weakref import WeakSet, finalize
 from earmark._client.flows import Call, Flow, Grant, NeverCalled, Pause
 from earmark._client.heartbeat import Heartbeat, Renewal
 from earmark._client.reporter import LAST_REPORT_SECONDS, Reporter
+from earmark._client.signals import handler_may_strike
 from earmark._client.spool import Spool
 from earmark._client.transport import transport_to
 from earmark._engine.forks import watch_forks
-from earmark._engine.jobs import Job
+from earmark._engine.jobs import Job, fail
 from earmark._engine.operations import GRANTS
 from earmark._rules.base import Caller, Command, Query
 from earmark._values.times import SECOND, Duration, parse_duration
-from earmark.errors import EarmarkError
+from earmark.errors import EarmarkError, Unavailable
 
 T = TypeVar("T")
 
 DEFAULT_TIMEOUT = "10s"
+_STRUCK = "This signal handler struck while another call was being queued. Try again after it."
 _log = logging.getLogger("earmark")
 _links: "WeakSet[Link]" = WeakSet()
 
 
 class Link:
     _tidier: threading.Thread | None
+    _handing_over: bool
 
     def __init__(
         self, url: str | os.PathLike[str] | None, timeout: Duration | None, token: str | None = None
@@ -68,6 +71,18 @@ class Link:
         return Caller(actor, self._host, self._pid, self.token_digest)
 
     def submit(self, job: Job[Any], *, may_block: bool) -> None:
+        if not (may_block and handler_may_strike()):
+            return self._submit(job, may_block)
+        # A worker runs the batch, so that a handler never finds this thread inside a transaction.
+        if self._handing_over:
+            return fail([job], Unavailable(_STRUCK))
+        try:
+            self._handing_over = True
+            return self._submit(job, may_block=False)
+        finally:
+            self._handing_over = False
+
+    def _submit(self, job: Job[Any], may_block: bool) -> None:
         if job.caller.actor not in self.reporter.actors and self._reports and job.caller.actor:
             self.reporter.meet(job.caller)
         if self.spool.waiting:
@@ -106,12 +121,11 @@ class Link:
                 else:
                     outcome = step()
                 resume = flow.send
-            except Exception as error:
-                resume, outcome = flow.throw, error
             except BaseException as error:
-                if isinstance(step, Job):
+                if isinstance(step, Job) and error is not step.error:  # A signal handler's.
                     self.abandon(flow, step)
-                if not isinstance(step, Call):
+                    raise
+                if not (isinstance(error, Exception) or isinstance(step, Call)):
                     raise
                 resume, outcome = flow.throw, error
 
@@ -146,6 +160,7 @@ class Link:
             self._abandoned: deque[tuple[Flow[Any], Job[Any]]] = deque()
             self._tidying = threading.Lock()
             self._tidier = None
+            self._handing_over = False
             self.heartbeat = Heartbeat()
             self.reporter = Reporter(self.engine, self.heartbeat)
             finalize(self, self.heartbeat.stop)

@@ -86,7 +86,11 @@ class Spool:
                     job = Job(command, parcel.caller, parcel.request_id, resent=True)
                     job.waiter, job.waker = path, self._arrived
                     self._under_way[path] = job
-                    self._engine.submit(job, may_block=False)
+                    try:
+                        self._engine.submit(job, may_block=False)
+                    except BaseException:
+                        self._engine.recover(job)  # Or whoever waits for it would do so for good.
+                        raise
             return list(self._under_way.values())
 
     def deliver(self) -> None:

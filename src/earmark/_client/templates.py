@@ -10,7 +10,22 @@ from earmark._values.names import quoted
 from earmark.errors import Invalid
 
 _ADDRESS = re.compile(r"<.* at 0x[0-9a-fA-F]+>")
-_formatter = Formatter()
+
+
+class _Formatter(Formatter):
+    def convert_field(self, value: Any, conversion: str | None) -> Any:
+        if _holds_a_set(value):
+            raise ValueError("a set's order differs in every process; pass a sorted list")
+        return super().convert_field(value, conversion)
+
+
+def _holds_a_set(value: object) -> bool:
+    if isinstance(value, list | tuple | dict):
+        return any(map(_holds_a_set, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, set | frozenset)
+
+
+_formatter = _Formatter()
 
 
 class Arguments(NamedTuple):
@@ -38,8 +53,10 @@ def filler(option: object, field: str, signature: inspect.Signature) -> Filler:
         parts = [filler(part, field, signature) for part in option]
         return lambda arguments: tuple(part(arguments) for part in parts)
     if callable(option) and not isinstance(option, type):
-        wanted = list(inspect.signature(option).parameters)
-        if set(wanted) <= set(signature.parameters) and _has_plain_parameters(option):
+        own = inspect.signature(option).parameters
+        wanted = [name for name in own if name in signature.parameters]
+        rest = (each for name, each in own.items() if name not in wanted)
+        if all(each.default is not each.empty for each in rest) and _has_plain_parameters(option):
             return lambda arguments: option(**{name: arguments.by_name[name] for name in wanted})
         return lambda arguments: option(*arguments.positional, **arguments.keywords)
     return lambda arguments: option
@@ -69,7 +86,7 @@ def _template(text: str, field: str, signature: inspect.Signature) -> Filler:
 
     def fill(arguments: Arguments) -> str:
         try:
-            filled = text.format_map(arguments.by_name)
+            filled = _formatter.vformat(text, (), arguments.by_name)
         except (LookupError, AttributeError, TypeError, ValueError) as error:
             raise Invalid(
                 f"The {field} {quoted(text)} can't be filled from this call ({error!r}).",

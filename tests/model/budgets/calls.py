@@ -127,7 +127,7 @@ class HoldHandle:
             self.commit()
         elif kind is not NotDone:
             holds.doubt(self._books, self.hold)
-        elif self.replayed:
+        elif self.replayed or (self.hold.doubted and self.hold.is_open):
             holds.undo_replay(self._books, self.hold, self.attempt)
         else:
             with suppress(AlreadySettled):

@@ -53,7 +53,7 @@ def _replay(books, hold, ttl, on_expire):
 
 
 def undo_replay(books, hold, attempt):
-    if hold.is_open and attempt == hold.owners[-1]:
+    if hold.is_open and [attempt] == hold.owners[-1:]:
         hold.owners.pop()
         hold.state = "in_doubt" if hold.doubted else "held"
         books.reach(f"replay undone, to {hold.state}")
@@ -102,7 +102,7 @@ def release(books, hold, attempt):
     if hold.state == "committed":
         books.reach("release after a commit")
         raise AlreadySettled
-    if attempt not in (None, hold.owners[-1]):
+    if attempt not in (None, *hold.owners[-1:]):
         books.reach("release by an earlier attempt", hold.is_open)
     elif hold.is_open:
         hold.state = "released"

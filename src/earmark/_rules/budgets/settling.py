@@ -35,6 +35,8 @@ class Commit(OnHold, frozen=True):
 class Release(OnHold, frozen=True):
     attempt: int | None
     only_undo_replay: bool = False
+    keeps_doubt: bool = False
+    """That this attempt did nothing says nothing about an earlier one."""
 
     def repeats_safely(self) -> bool:
         return self.attempt is not None
@@ -129,7 +131,7 @@ def release(command: Release, tx: Tx) -> HoldInfo:
     hold = lapse(tx, hold, place)
     if hold.state not in OPEN_STATES or command.attempt not in (None, *hold.owners[-1:]):
         return hold.info(place.unit, tx.now)
-    if command.only_undo_replay:
+    if command.only_undo_replay or (command.keeps_doubt and hold.doubted):
         state = "in_doubt" if hold.doubted else hold.state
         hold = replace(hold, state=state, owners=hold.owners[:-1])
         tx.emit("hold.restored", hold.envelope, {"state": state}, hold.id)

@@ -216,7 +216,7 @@ def _mark_done(
         doubt(Doubt(row.hold, None, "an earlier run finished first"), tx)
     elif row.hold:
         state = find_hold(tx, row.hold)[0].state
-        if state in OPEN_STATES or (run is None and row.state == "not_done"):
+        if state in OPEN_STATES or run is None:
             commit(Commit(row.hold, None, None), tx)
     kept = row.result_state != "erased" and result is not None
     row = replace(

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from earmark._results.shared import Rate
 from earmark._rules.base import Command, Key, Locks, Row, Tx
 from earmark._rules.freezes import refuse_if_frozen
-from earmark._values.amounts import Units, amount_text, to_decimal
+from earmark._values.amounts import ONE, Units, amount_text, to_decimal
 from earmark._values.rates import parse_rate
 from earmark._values.times import SECOND, Micros, to_datetime
 from earmark.errors import Invalid, NotFound, RateLimited
@@ -70,7 +70,7 @@ class SetRate(_OnRate, frozen=True):
 
     def terms(self) -> tuple[str, Units, int, Units]:
         spelled, count, per = parse_rate(self.rate)
-        return spelled, count, per, self.burst or count
+        return spelled, count, per, self.burst or max(count, ONE)
 
 
 class BackOff(_OnRate, frozen=True):
