@@ -16,9 +16,10 @@ from bench import metering
 from bench.contenders import Baseline, Earmark, EarmarkDelegated
 from bench.effects import DbosSteps, EarmarkEffects
 from bench.load import Outcome, Shape, measure
+from bench.serving import Served, ServedToPython
 from tests.support.postgres import Postgres
 
-TABLES = ("budgets", "effects", "metering")
+TABLES = ("budgets", "effects", "server", "metering")
 ONE = Shape("1 caller")
 TASKS = Shape("64 async callers", callers=64, is_async=True)
 THREADS = Shape("64 threads", callers=64)
@@ -44,6 +45,8 @@ def main():
             budgets(postgres, files, options)
         if "effects" in tables:
             effects(postgres, options)
+        if "server" in tables and options.only in TASKS.name:
+            server(postgres, options)
         if "metering" in tables and options.only in "metering":
             print("\nTime that the meter adds to a model call.")
             metering.main([])
@@ -90,6 +93,15 @@ def effects(postgres, options):
     if theirs:
         ratios = " and ".join(f"{rate / max(theirs):.2f} with {n}" for n, rate in ours.items())
         print(f"\nRatio to DBOS's best with 64 callers of any kind ({max(theirs):,.0f}): {ratios}.")
+
+
+def server(postgres, options):
+    heading("The same cycles through one server process. Its own memory is shown.")
+    contenders = {
+        "server, 64 connections": lambda: Served(postgres.new_database()),
+        "server, one Python client": lambda: ServedToPython(postgres.new_database()),
+    }
+    compare(TASKS, {"baseline": lambda: Baseline(postgres.new_database())}, contenders, options)
 
 
 def heading(title):

@@ -1,11 +1,19 @@
 """What is measured. A contender hands each caller a function that does one durable cycle."""
 
 import re
+from contextlib import nullcontext
 from decimal import Decimal
 from pathlib import Path
 
 
 class Contender:
+    def running(self):
+        """Around one measurement, for a contender with a process of its own."""
+        return nullcontext()
+
+    def peak_mb(self, of_callers):
+        return of_callers
+
     def around(self, loop):
         """Runs one caller's whole loop, for a contender that needs a context around it."""
         loop()

@@ -32,6 +32,11 @@ class Outcome:
 
 def measure(contender, shape, seconds):
     contender.prepare()
+    with contender.running():
+        return _measure(contender, shape, seconds)
+
+
+def _measure(contender, shape, seconds):
     context = multiprocessing.get_context("spawn")
     barrier, results = context.Barrier(shape.processes), context.Queue()
     workers = [
@@ -56,7 +61,7 @@ def measure(contender, shape, seconds):
         per_second=len(latencies) / seconds,
         p50_ms=percentiles[49] * 1000,
         p99_ms=percentiles[98] * 1000,
-        peak_mb=max(memory),
+        peak_mb=contender.peak_mb(max(memory)),
         least_share=min(map(len, timings)) * len(timings) / len(latencies),
     )
 
@@ -120,9 +125,11 @@ async def _tasks(contender, actors, seconds, barrier):
     return watch
 
 
-def peak_mb():
+def peak_mb(pid="self"):
     if sys.platform == "linux":  # There, ru_maxrss would include the parent's peak.
-        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+        return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+    if pid != "self":
+        return float("nan")
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20

@@ -1,8 +1,12 @@
 """Pauses a worker with SIGSTOP at a point of its own choosing."""
 
 import signal
+import subprocess
+from pathlib import Path
 
 import pytest
+
+from tests.support.waiting import until
 
 needs_sigstop = pytest.mark.skipif(not hasattr(signal, "SIGSTOP"), reason="No SIGSTOP here.")
 
@@ -18,8 +22,15 @@ def wait_for_pause(parent, em):
 def paused(worker):
     worker.wait_until_ready()
     worker.signal(signal.SIGSTOP)
+    until(lambda: _is_stopped(worker.pid))  # Its threads run on until one has taken the signal.
     worker.go()
     return worker
+
+
+def _is_stopped(pid):
+    if (status := Path(f"/proc/{pid}/status")).exists():
+        return "(stopped)" in status.read_text()
+    return b"T" in subprocess.check_output(["ps", "-o", "stat=", "-p", str(pid)])
 
 
 def resumed(worker):

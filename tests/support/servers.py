@@ -10,7 +10,8 @@ from earmark._server.serving import Server
 @contextmanager
 def serving(url, *, sweeps=False):
     """Yields its `url` and an admin's `token`. Without sweeps, a test decides what has expired."""
+    with earmark.connect(url, actor="operator") as operator:
+        token = operator.tokens.create("admin", "admin").token
     em = earmark.connect(url, actor="server")
-    token = em.tokens.create("admin", "admin").token
     with Server(em, "127.0.0.1", 0, sweeps=sweeps).in_background() as address:
         yield SimpleNamespace(url=address, token=token)
