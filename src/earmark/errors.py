@@ -71,6 +71,8 @@ class NoRoom(Refused):
     envelope: str
     asked_in: str
     requested: Decimal
+    padding: Decimal | None = None
+    """What the envelope adds to that, which must fit too."""
     available: Decimal
     unit: str
     cap: Decimal | None

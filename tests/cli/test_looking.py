@@ -144,3 +144,14 @@ def test_csv_keeps_numbers_and_disarms_formulas(cli, client):
     assert {(row["spent"], row["period_start"]) for row in rows} == {
         ("-2", "2030-04-01T00:00:00+00:00")
     }
+
+
+def test_estimates_show_who_under_estimates_and_reserve_tells_of_the_padding(cli):
+    cli("envelope", "set", "scraping", "--pad", "auto")
+    for _ in range(3):
+        cli("commit", cli("reserve", "scraping", 100, "--kind", "page", "-q").strip(), 140)
+
+    row = cli("estimates").splitlines()[1].split()
+
+    assert row[2:] == ["page", "3", "+40%", "+40%", "to", "+40%", "120.00", "USD", "1.4x"]
+    assert "is padded to 14.00" in cli("reserve", "scraping", 10, "--kind", "page")

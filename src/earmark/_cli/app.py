@@ -72,6 +72,7 @@ COMMANDS = {
         "freezes": "freezes:freezes",
         "log": "log:log",
         "report": "report:report",
+        "estimates": "estimates:estimates",
         "contention": "insight:contention",
         "actors": "insight:actors",
     },

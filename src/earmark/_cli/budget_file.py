@@ -27,6 +27,7 @@ _DEFAULTS: dict[str, Any] = {
     "limits": [],
     "enforce": True,
     "alert_at": None,
+    "pad": None,
 }
 _EXAMPLE = '[envelopes."proj-17"]'
 

@@ -10,9 +10,11 @@ from earmark._client.flows import Flow
 from earmark._client.lookups import D, H
 from earmark._client.patience import parse_wait
 from earmark._client.twins import Acting, operation, scoped_operation
+from earmark._queries.estimates import ListEstimates
 from earmark._queries.report import GetReport
 from earmark._queries.status import GetStatus
 from earmark._results import HoldInfo, Report, Status
+from earmark._results.planning import Estimate
 from earmark._rules.budgets.delegations import Delegate
 from earmark._rules.budgets.holds import Reserve
 from earmark._rules.budgets.settling import Book, Commit, Release
@@ -26,7 +28,13 @@ from earmark._values.names import (
     parse_word,
 )
 from earmark._values.times import Duration, maybe_moment, parse_duration
-from earmark._wire.arguments import Exceptions, maybe_count, parse_choice, parse_exceptions
+from earmark._wire.arguments import (
+    Exceptions,
+    maybe_count,
+    maybe_path,
+    parse_choice,
+    parse_exceptions,
+)
 from earmark.errors import Invalid
 
 
@@ -165,6 +173,13 @@ class BudgetCalls(Acting, Generic[H, D]):
         """
         path = parse_name(envelope, "envelope")
         return self._ask(GetReport(path, maybe_word(period, "period"), parse_word(by, "by")))
+
+    @operation
+    def estimates(
+        self, envelope: str | None = None, *, within: Duration = "30d"
+    ) -> Flow[list[Estimate]]:
+        """How far each actor's estimates of each kind were off, and how they are padded."""
+        return self._ask(ListEstimates(maybe_path(envelope), parse_duration(within, "within")))
 
     def _note_settled(self, id: str, info: HoldInfo | None, attempt: int | None = None) -> None:
         """A `with` block on this hold then has nothing left to settle."""

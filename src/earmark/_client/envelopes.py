@@ -33,16 +33,18 @@ class EnvelopeCalls(Acting):
         limits: Sequence[Limit] | UnsetType = UNSET,
         enforce: bool | UnsetType = UNSET,
         alert_at: Thresholds | UnsetType = UNSET,
+        pad: Amount | UnsetType | None = UNSET,
     ) -> Flow[Envelope]:
         """Create an envelope, or change only the settings that are passed.
 
         `cap=None` only tracks, and `period=None` makes the cap count for good. `unit` (USD) and
         `tz` (UTC) are inherited from the parent, which must exist. `enforce=False` admits all and
         journals what it would have refused. `alert_at` is one or more shares of the cap, such as
-        0.8 or "80%". A new or changed limit is recounted from real spend.
+        0.8 or "80%". `pad=2` holds twice each estimate, and `pad="auto"` pads those who
+        under-estimate. A new or changed limit is recounted from real spend.
         """
         given = {"unit": unit, "period": period, "tz": tz, "max_hold": max_hold, "limits": limits}
-        return self._set(path, False, cap=cap, enforce=enforce, alert_at=alert_at, **given)
+        return self._set(path, False, cap=cap, pad=pad, enforce=enforce, alert_at=alert_at, **given)
 
     @operation
     def ensure(
@@ -57,10 +59,11 @@ class EnvelopeCalls(Acting):
         limits: Sequence[Limit] = (),
         enforce: bool = True,
         alert_at: Thresholds = None,
+        pad: Amount | None = None,
     ) -> Flow[Envelope]:
         """Like `set`, for start-up code: create the envelope if it is missing, never change it."""
         given = {"unit": unit, "period": period, "tz": tz, "max_hold": max_hold, "limits": limits}
-        return self._set(path, True, cap=cap, enforce=enforce, alert_at=alert_at, **given)
+        return self._set(path, True, cap=cap, pad=pad, enforce=enforce, alert_at=alert_at, **given)
 
     @operation
     def top_up(

@@ -104,6 +104,9 @@ class HoldHandle(Scope):
     granted_at: datetime
     expires_at: datetime | None
     settled_at: datetime | None
+    padding: Decimal
+    """The part of `amount` that the envelope added to your estimate. `notice` says why."""
+    notice: str | None
 
     _info: HoldInfo
 

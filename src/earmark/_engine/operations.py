@@ -8,6 +8,7 @@ from earmark._queries import (
     actors,
     audit,
     contention,
+    estimates,
     journal,
     listings,
     planning,
@@ -118,6 +119,7 @@ RULES: dict[type, Callable[[Any, Tx], Any]] = {
     contention.GetContention: contention.get_contention,
     actors.ListActors: actors.list_actors,
     journal.ReadJournal: journal.read_journal,
+    estimates.ListEstimates: estimates.list_estimates,
     report.GetReport: report.get_report,
     audit.RunAudit: audit.run_audit,
 }
@@ -127,6 +129,7 @@ SLOW = frozenset(
         envelopes.SetEnvelopes,
         listings.PlanEnvelopes,
         report.GetReport,
+        estimates.ListEstimates,
         audit.RunAudit,
         planning.GetCurve,
     }

@@ -45,6 +45,7 @@ class Envelope(Struct, frozen=True):
     limits: tuple[Limit, ...]
     enforce: bool
     alert_at: tuple[Decimal, ...]
+    pad: float | Literal["auto"] | None = None
 
 
 class HoldInfo(Struct, frozen=True, gc=False):
@@ -69,6 +70,9 @@ class HoldInfo(Struct, frozen=True, gc=False):
     granted_at: datetime
     expires_at: datetime | None
     settled_at: datetime | None
+    padding: Decimal
+    """The part of `amount` that the envelope added to the estimate. `notice` says why."""
+    notice: str | None
 
 
 class DelegationInfo(Struct, frozen=True):

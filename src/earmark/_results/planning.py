@@ -57,3 +57,24 @@ class Curve(Struct, frozen=True):
     end: datetime
     now: datetime
     points: list[CurvePoint]
+
+
+class Estimate(Struct, frozen=True):
+    """How one actor's holds of one kind turned out, of those whose real cost was stated.
+
+    `bias` is 0.4 where they cost 40% more in all than was estimated. Eight in ten holds erred by
+    between `low` and `high`. `pad` is the factor on this actor's next hold of that kind.
+    """
+
+    envelope: str
+    actor: str
+    kind: str | None
+    unit: str
+    holds: int
+    estimated: Decimal
+    actual: Decimal
+    overage: Decimal
+    bias: float
+    low: float
+    high: float
+    pad: float

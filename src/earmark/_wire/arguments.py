@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -9,7 +10,8 @@ from msgspec import UNSET
 
 from earmark._results import Limit
 from earmark._rules.budgets.envelopes import Settings
-from earmark._values.amounts import ONE, Amount, parse_amount, to_decimal
+from earmark._rules.budgets.padding import MAX_FACTOR
+from earmark._values.amounts import ONE, Amount, amount_text, parse_amount, to_decimal
 from earmark._values.names import parse_flag, parse_name, parse_word, quoted
 from earmark._values.periods import parse_period, parse_zone
 from earmark.errors import Invalid
@@ -31,9 +33,21 @@ def parse_settings(path: object, **given: Any) -> Settings:
         "limits": _parse_limits,
         "enforce": lambda value: parse_flag(value, "enforce"),
         "alert_at": parse_thresholds,
+        "pad": lambda value: None if value is None else parse_pad(value),
     }
     parsed = {name: parsers[name](value) for name, value in given.items() if value is not UNSET}
     return Settings(parse_name(path, "path"), **parsed)
+
+
+def parse_pad(value: object) -> str:
+    if isinstance(value, str) and value.strip().lower() == "auto":
+        return "auto"
+    with suppress(Invalid):
+        if ONE <= (factor := parse_amount(value)) <= MAX_FACTOR * ONE:
+            return amount_text(factor)
+    raise Invalid(
+        f"pad is auto, or a factor from 1 to {MAX_FACTOR}; not {quoted(value)}.", field="pad"
+    )
 
 
 def _parse_limits(value: object) -> tuple[Limit, ...]:

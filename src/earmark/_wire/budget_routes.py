@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import UNSET
 
 from earmark._queries import listings, planning
+from earmark._queries.estimates import ListEstimates
 from earmark._queries.report import GetReport
 from earmark._queries.status import GetStatus, ListStatuses
 from earmark._results import HoldState, Limit
@@ -14,8 +15,8 @@ from earmark._rules.budgets import delegations, envelopes, holds, requests, sett
 from earmark._values.amounts import amount_text, parse_amount, to_decimal
 from earmark._values.names import parse_word
 from earmark._values.periods import Period, parse_period, parse_zone
-from earmark._values.times import HOUR, MINUTE
-from earmark._wire.arguments import MAX_LIMITS, MAX_THRESHOLDS, parse_thresholds
+from earmark._values.times import DAY, HOUR, MINUTE
+from earmark._wire.arguments import MAX_LIMITS, MAX_THRESHOLDS, parse_pad, parse_thresholds
 from earmark._wire.kinds import (
     ACTOR,
     AMOUNT,
@@ -49,6 +50,7 @@ _SHARES = Kind(
     lambda value, _: parse_thresholds(value),
     lambda shares: [f"{amount_text(100 * parse_amount(share))}%" for share in shares],
 )
+_PAD = Kind(AMOUNT.schema | {"examples": ["auto", 2]}, lambda value, _: parse_pad(value))
 _SETTINGS = shape(
     envelopes.Settings,
     Field("path", NAME),
@@ -60,6 +62,7 @@ _SETTINGS = shape(
     Field("limits", many(_LIMIT, MAX_LIMITS), UNSET),
     Field("enforce", FLAG, UNSET),
     Field("alert_at", _SHARES, UNSET),
+    Field("pad", nullable(_PAD), UNSET),
 )
 _ALL_SETTINGS = Field(
     "envelopes", many(_SETTINGS, envelopes.MAX_ENVELOPES_AT_ONCE), attribute="settings"
@@ -112,6 +115,8 @@ ROUTES = (
     route("curve", planning.GetCurve, "Spend so far through the period.", _ENVELOPE),
     route("report", GetReport, "Spend by actor, kind, envelope or label.",
         _ENVELOPE, Field("period", WORD, None), Field("by", WORD, "actor")),
+    listing("estimates", ListEstimates, "How far estimates were off, by actor and kind.",
+        PREFIX, Field("within", DURATION, 30 * DAY)),
 
     route("holds/get", listings.GetHold, "A hold or a booking as it stands.", _ID),
     listing("holds/list", listings.ListHolds, "Holds and bookings, newest first.",

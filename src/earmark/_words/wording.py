@@ -95,6 +95,7 @@ def settings(envelope: Envelope) -> dict[str, str]:
         "limits": ", ".join(limit_text(each, envelope.unit) for each in envelope.limits) or NONE,
         "enforce": "true" if envelope.enforce else "false",
         "alert_at": ", ".join(map(percent, envelope.alert_at)) or NONE,
+        "pad": f"{envelope.pad:g}" if isinstance(envelope.pad, float) else envelope.pad or NONE,
     }
 
 
@@ -111,6 +112,7 @@ def summary(envelope: Envelope) -> str:
         ("max_hold", "holds up to"),
         ("limits", "limits"),
         ("alert_at", "alerts at"),
+        ("pad", "pad"),
     ]:
         if shown[name] != NONE:
             parts.append(f"{words} {shown[name]}")

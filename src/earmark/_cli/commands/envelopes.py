@@ -31,6 +31,7 @@ def set_envelope(
     max_hold: Amount = None,
     limit: Annotated[list[str] | None, Parameter(metavar="LIMIT")] = None,
     alert_at: Annotated[list[str] | None, Parameter(metavar="SHARE")] = None,
+    pad: Annotated[str | None, Parameter(metavar="FACTOR")] = None,
     enforce: Annotated[bool | None, Parameter(negative="--no-enforce")] = None,
     common: Common = DEFAULTS,
 ) -> None:
@@ -48,6 +49,7 @@ def set_envelope(
         limit: A further cap: 300/day, or 100/day/actor for each actor. Repeat it for several;
             they replace the earlier ones.
         alert_at: A share of the cap that raises an alert, such as 80%. Repeat it for several.
+        pad: Hold this many times each estimate; auto pads those who under-estimate.
         enforce: With --no-enforce it admits all, and journals what it would have refused.
     """
     settings = parse_settings(
@@ -59,6 +61,7 @@ def set_envelope(
         max_hold=_setting(max_hold),
         limits=UNSET if limit is None else [_limit(each) for each in _all_of(limit)],
         alert_at=UNSET if alert_at is None else _all_of(alert_at),
+        pad=_setting(pad),
         enforce=UNSET if enforce is None else enforce,
     )
     with open_ledger(common, create=True) as em:

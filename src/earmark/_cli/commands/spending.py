@@ -71,8 +71,10 @@ def reserve(
             hold=hold._info,
         )
     news = f"{'Already holding' if hold.replayed else 'Reserved'} {_held(hold, now(em))}."
-    if hold.amount != hold.requested:
+    if hold.amount - hold.padding != hold.requested:
         news += f" You asked for {money(hold.requested, hold.unit)}."
+    if hold.notice:
+        news += f" {hold.notice}"
     if hold.replayed:
         news += f" This is attempt {hold.attempt}; an earlier one may have spent."
     show(common, hold, [hold.id] if quiet else [news, hold.id])

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from earmark._engine.operations import RULES
 from earmark._queries import access, listings, planning, shared
+from earmark._queries.estimates import ListEstimates
 from earmark._queries.journal import JournalPage, ReadJournal, read_journal
 from earmark._queries.status import ListStatuses
 from earmark._results import Event
@@ -18,6 +19,7 @@ from earmark.errors import NotFound
 
 LISTED: dict[type, Action] = {
     ListStatuses: "spend",
+    ListEstimates: "spend",
     listings.ListEnvelopes: "spend",
     listings.ListHolds: "spend",
     listings.ListDelegations: "spend",

@@ -34,6 +34,7 @@ class Settings(Struct, frozen=True):
     limits: tuple[Limit, ...] | UnsetType = UNSET
     enforce: bool | UnsetType = UNSET
     alert_at: tuple[Decimal, ...] | UnsetType = UNSET
+    pad: str | UnsetType | None = UNSET
 
 
 class Change(Struct, frozen=True):

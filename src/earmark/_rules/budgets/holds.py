@@ -9,6 +9,7 @@ from earmark._rules.base import Command, Key, Locks, Tx
 from earmark._rules.budgets.admission import admit, admit_growth
 from earmark._rules.budgets.counting import Move, post
 from earmark._rules.budgets.expiry import lapse
+from earmark._rules.budgets.padding import Pad, pad_for
 from earmark._rules.budgets.places import (
     Place,
     find_hold,
@@ -25,7 +26,7 @@ from earmark._rules.parties import handed_to, joined_by
 from earmark._values.amounts import Units, amount_text, show_units
 from earmark._values.names import quoted
 from earmark._values.times import Micros, maybe_datetime
-from earmark.errors import AlreadySettled, Invalid, KeyConflict
+from earmark.errors import AlreadySettled, Invalid, KeyConflict, NoRoom
 
 _OWNERS_KEPT = 32
 
@@ -97,18 +98,38 @@ def reserve(command: Reserve, tx: Tx) -> HoldInfo:
             return earlier.info(place.unit, tx.now, replayed=True)
 
     payer = payer_at(tx, place)
-    amount = admit(tx, place, payer, command.amount, at_least=command.at_least)
+    # What the server holds for itself is a known price or a worst case, not an estimate.
+    pad = None if command.guarded else pad_for(tx, place, tx.caller.actor, command.kind)
+    if pad is None:
+        amount = admit(tx, place, payer, command.amount, at_least=command.at_least)
+    else:
+        amount = _admit_padded(tx, place, payer, command, pad)
     attempt = earlier.attempt + 1 if earlier else 1
     hold = new_row(tx, command, id, place, payer, amount, expires_at, command.on_expire, attempt)
     if earlier or command.guarded:
         parties = handed_to(earlier, hold.actor) if earlier else ()
         hold = replace(hold, parties=parties, guarded=command.guarded)
+    if pad and amount:
+        hold = _with_estimate(hold, min(command.amount, pad.estimate_within(amount)), pad, place)
     tx.put(hold)
     post(tx, place, Move(tx.now, payer, held=amount))
     data = description(hold)
     data["attempt"], data["expires_at"] = attempt, maybe_datetime(expires_at)
     tx.emit("hold.reserved", hold.envelope, data, id)
     return hold.info(place.unit, tx.now)
+
+
+def _admit_padded(tx: Tx, place: Place, payer: str, command: Reserve, pad: Pad) -> Units:
+    least = None if command.at_least is None else pad.applied_to(max(1, command.at_least))
+    try:
+        return admit(tx, place, payer, pad.applied_to(command.amount), at_least=least)
+    except NoRoom as refusal:
+        raise pad.explain(refusal, command.amount) from None
+
+
+def _with_estimate(hold: HoldRow, estimate: Units, pad: Pad, place: Place) -> HoldRow:
+    notice = pad.notice(estimate, hold.amount, place.unit)
+    return replace(hold, padding=hold.amount - estimate, notice=notice)
 
 
 def _replay(tx: Tx, command: Reserve, hold: HoldRow, expires_at: Micros | None) -> HoldRow:
@@ -140,16 +161,24 @@ def extend(command: Extend, tx: Tx) -> HoldInfo:
             "Commit what was spent, and reserve anew for the rest.",
             hold=hold.info(place.unit, tx.now),
         )
-    if command.amount is not None and (extra := growth(command.amount, hold.amount, place.unit)):
-        admit_growth(tx, place, hold, extra)
-        post(tx, place, Move(hold.granted_at, hold.payer, held=extra))
-        hold = replace(hold, amount=command.amount)
+    if command.amount is not None and growth(command.amount, hold.estimate, place.unit):
+        hold = _grown(tx, place, hold, command.amount)
     if command.ttl is not None and hold.expires_at is not None:
         hold = replace(hold, expires_at=max(hold.expires_at, tx.now + command.ttl))
     tx.put(hold)
     data = {"amount": amount_text(hold.amount), "expires_at": maybe_datetime(hold.expires_at)}
     tx.emit("hold.extended", hold.envelope, data, hold.id)
     return hold.info(place.unit, tx.now)
+
+
+def _grown(tx: Tx, place: Place, hold: HoldRow, estimate: Units) -> HoldRow:
+    pad = None if hold.guarded else pad_for(tx, place, hold.actor, hold.kind)
+    amount = max(hold.amount, pad.applied_to(estimate) if pad else estimate)
+    if extra := amount - hold.amount:
+        admit_growth(tx, place, hold, extra)
+        post(tx, place, Move(hold.granted_at, hold.payer, held=extra))
+    hold = replace(hold, amount=amount, padding=amount - estimate, notice=None)
+    return _with_estimate(hold, estimate, pad, place) if pad else hold
 
 
 def growth(total: Units, current: Units, unit: str) -> Units:
@@ -204,6 +233,8 @@ def description(hold: HoldRow) -> dict[str, Any]:
     data: dict[str, Any] = {"amount": amount_text(hold.amount)}
     if hold.requested != hold.amount:
         data["requested"] = amount_text(hold.requested)
+    if hold.padding:
+        data["padding"] = amount_text(hold.padding)
     for field in ("key", "kind", "note", "labels", "delegation"):
         if value := getattr(hold, field):
             data[field] = value

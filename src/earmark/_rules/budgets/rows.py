@@ -47,6 +47,7 @@ class EnvelopeRow(Row, frozen=True, dict=True):
     alert_at: tuple[Decimal, ...] = ()
     refunds: int = 0
     """On a root, the refunds booked in its tree so far."""
+    pad: str | None = None
 
     @cached_property
     def ceilings(self) -> tuple[Ceiling, ...]:
@@ -74,6 +75,7 @@ class EnvelopeRow(Row, frozen=True, dict=True):
             self.limits,
             self.enforce,
             self.alert_at,
+            "auto" if self.pad == "auto" else float(self.pad) if self.pad else None,
         )
 
 
@@ -141,10 +143,16 @@ class HoldRow(Row, frozen=True, gc=False):
     """The other actors that have replayed it, and so may settle it."""
     guarded: bool = False
     """The server settles it, and no agent's token can."""
+    padding: Units = 0
+    notice: str | None = None
 
     @property
     def is_booking(self) -> bool:
         return self.attempt == 0
+
+    @property
+    def estimate(self) -> Units:
+        return self.amount - self.padding
 
     @property
     def held(self) -> Units:
@@ -178,6 +186,8 @@ class HoldRow(Row, frozen=True, gc=False):
             to_datetime(self.granted_at),
             maybe_datetime(self.expires_at),
             maybe_datetime(self.settled_at),
+            to_decimal(self.padding),
+            self.notice,
         )
 
 

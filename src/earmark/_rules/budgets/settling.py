@@ -10,6 +10,7 @@ from earmark._rules.budgets.corrections import precedes_a_refund, recount_spend
 from earmark._rules.budgets.counting import Move, post
 from earmark._rules.budgets.expiry import lapse
 from earmark._rules.budgets.holds import NewHold, OnHold, description, new_row, refuse_other_use
+from earmark._rules.budgets.padding import note_outcome
 from earmark._rules.budgets.places import (
     Place,
     find_hold,
@@ -106,6 +107,8 @@ def _settle(
         settled_at=tx.now,
         refunds_before=place.envelopes[0].refunds if first else before.refunds_before,
     )
+    if first or before.estimated:
+        note_outcome(tx, place, hold)
     tx.put(hold)
     data: dict[str, Any] = {"actual": amount_text(actual), "estimated": estimated}
     if correction is not None:

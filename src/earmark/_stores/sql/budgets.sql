@@ -141,3 +141,18 @@ WHERE root = :root AND state = 'committed' AND granted_at >= :since AND granted_
     AND under(envelope, :path)
 GROUP BY quarter_hour(granted_at)
 ORDER BY 1;
+
+-- name: latest_settled
+-- The inner limit bounds the search when few of the tree's holds are this actor's.
+SELECT * FROM (
+    SELECT * FROM holds WHERE root = :root ORDER BY granted_at DESC LIMIT 2000
+) AS latest
+WHERE under(home, :path) AND actor = :actor AND coalesce(kind, '') = :kind
+    AND state = 'committed' AND NOT estimated AND attempt > 0
+ORDER BY granted_at DESC;
+
+-- name: estimate_outcomes
+SELECT actor, kind, amount, padding, actual, overage
+FROM holds
+WHERE root = :root AND granted_at >= :since AND under(envelope, :path)
+    AND state = 'committed' AND NOT estimated AND attempt > 0;

@@ -54,7 +54,8 @@ CREATE TABLE envelopes (
     limits jsonb NOT NULL,
     enforce boolean NOT NULL,
     alert_at jsonb NOT NULL,
-    refunds bigint NOT NULL
+    refunds bigint NOT NULL,
+    pad text
 );
 
 CREATE TABLE counters (
@@ -100,11 +101,21 @@ CREATE TABLE holds (
     settled_at timestamptz,
     refunds_before bigint NOT NULL,
     parties jsonb NOT NULL,
-    guarded boolean NOT NULL
+    guarded boolean NOT NULL,
+    padding numeric NOT NULL,
+    notice text
 );
 CREATE INDEX holds_by_time ON holds (root, granted_at);
 CREATE INDEX holds_by_deadline ON holds (root, expires_at) WHERE state = 'held';
 CREATE INDEX holds_open ON holds (envelope) WHERE state IN ('held', 'in_doubt');
+
+CREATE TABLE track_records (
+    envelope text COLLATE "C" NOT NULL,
+    actor text COLLATE "C" NOT NULL,
+    kind text COLLATE "C" NOT NULL,
+    ratios jsonb NOT NULL,
+    PRIMARY KEY (envelope, actor, kind)
+);
 
 CREATE TABLE delegations (
     id text COLLATE "C" PRIMARY KEY,

@@ -53,7 +53,8 @@ CREATE TABLE envelopes (
     limits TEXT NOT NULL,
     enforce INTEGER NOT NULL,
     alert_at TEXT NOT NULL,
-    refunds INTEGER NOT NULL
+    refunds INTEGER NOT NULL,
+    pad TEXT
 ) WITHOUT ROWID;
 
 CREATE TABLE counters (
@@ -99,11 +100,21 @@ CREATE TABLE holds (
     settled_at INTEGER,
     refunds_before INTEGER NOT NULL,
     parties TEXT NOT NULL,
-    guarded INTEGER NOT NULL
+    guarded INTEGER NOT NULL,
+    padding TEXT NOT NULL,
+    notice TEXT
 ) WITHOUT ROWID;
 CREATE INDEX holds_by_time ON holds (root, granted_at);
 CREATE INDEX holds_by_deadline ON holds (root, expires_at) WHERE state = 'held';
 CREATE INDEX holds_open ON holds (envelope) WHERE state IN ('held', 'in_doubt');
+
+CREATE TABLE track_records (
+    envelope TEXT NOT NULL,
+    actor TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    ratios TEXT NOT NULL,
+    PRIMARY KEY (envelope, actor, kind)
+) WITHOUT ROWID;
 
 CREATE TABLE delegations (
     id TEXT PRIMARY KEY,
