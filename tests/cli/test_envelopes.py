@@ -22,6 +22,7 @@ def test_every_setting_is_set_kept_and_cleared(cli, client):
 
     names = ("cap", "period", "tz", "max-hold", "limit", "alert-at")
     assert cli.json("envelope", "set", "ads", "--enforce", *(f"--{n}=none" for n in names)) == {
+        "pad": None,
         "path": "ads",
         "cap": None,
         "unit": "EUR",

@@ -13,6 +13,7 @@ import msgspec
 from msgspec.structs import asdict
 
 from earmark._queries.audit_tools import Facts, differences, moment
+from earmark._queries.audit_usage import UsageAudit
 from earmark._queries.journal import StoredEntry
 from earmark._results import Envelope
 from earmark._rules.base import Lookup, Tx
@@ -64,6 +65,7 @@ class BudgetAudit:
     def __init__(self, tx: Tx) -> None:
         self._tx = tx
         self.hold_events = 0
+        self._usage = UsageAudit(tx)
         self._envelopes: dict[str, Envelope] = {}
         self._stored_envelopes: dict[str, EnvelopeRow] = {}
         self._delegations: dict[str, Facts] = {}
@@ -75,6 +77,8 @@ class BudgetAudit:
         data = event.data
         if event.kind == "envelope.set":
             self._envelopes[event.subject] = msgspec.convert(data, Envelope)
+        elif event.kind == "usage.set":
+            self._usage.replay(event)
         elif event.kind == "limit.dropped":
             shape = (event.subject, data["period"], data["per_actor"])
             for key in [k for k in self._counters if (*k[:2], k[3] != ALL_ACTORS) == shape]:
@@ -94,7 +98,9 @@ class BudgetAudit:
             row, told = self._stored_envelopes.get(path), self._envelopes.get(path)
             facts = asdict(told) if told else None
             yield from differences(f"Envelope {path}", row.info() if row else None, facts)
+        self._usage.envelopes = self._stored_envelopes
         yield from self._hold_problems()
+        yield from self._usage.problems()
         yield from self._delegation_problems()
         yield from self._counter_problems()
 
@@ -150,6 +156,8 @@ class BudgetAudit:
                 inside = facts["delegation"]
                 above = (*self._delegations[inside]["above"], inside) if inside else ()
                 self._add(facts, above, facts["granted_at"], sums)
+                if facts["billed"] is None:
+                    self._usage.note_booked(facts["home"], facts["granted_at"], sums["spent"])
 
     def _hold_after(self, facts: Facts | None, event: StoredEntry) -> Facts | None:
         data, kind = event.data, event.kind
@@ -168,6 +176,7 @@ class BudgetAudit:
                 "estimated": False,
                 "covered": 0,
                 "overage": 0,
+                "billed": None,
             }
         if facts is None:
             return None
@@ -177,6 +186,8 @@ class BudgetAudit:
             facts.update(actual=units_of(data["actual"]), estimated=data["estimated"])
             facts["state"] = "committed"
             facts["overage"] = max(0, facts["actual"] - facts["covered"]) if facts["attempt"] else 0
+        elif kind == "hold.billed":
+            facts["billed"] = data["billed"] and units_of(data["billed"])
         elif kind == "hold.extended":
             facts["amount"] = units_of(data["amount"])
         facts["state"] = _STATE_AFTER.get(kind) or data.get("state", facts["state"])
@@ -212,6 +223,8 @@ class BudgetAudit:
                     self._counters[envelope.counter_key(ceiling, at, facts["payer"])].update(sums)
 
     def _counter_problems(self) -> Iterator[str]:
+        for counter, outside in self._usage.outside().items():
+            self._counters[counter]["outside"] += outside
         for row in self._tx.stream(_Counters()):
             key = (row.envelope, row.period, row.starts_at, row.actor)
             yield from _counter_differences(row, self._counters.pop(key, Counter()))
@@ -225,4 +238,5 @@ def _counter_differences(row: CounterRow, sums: Counter[str]) -> Iterator[str]:
         name += f" for {row.actor}"
     if row.period != FOR_GOOD:
         name += f" in the {row.period} from {to_datetime(row.starts_at):%Y-%m-%d %H:%M} UTC"
-    return differences(name, row, {f: sums[f] for f in ("spent", "held", "overage", "top_up")})
+    fields = ("spent", "held", "overage", "top_up", "outside")
+    return differences(name, row, {field: sums[field] for field in fields})

@@ -1,10 +1,12 @@
 """Spend in a stretch of time, by actor, kind, envelope or label."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 
 from earmark._results import Report, ReportRow
 from earmark._rules.base import Columns, Lookup, Query, Tx
 from earmark._rules.budgets.places import Place, find_place
+from earmark._rules.budgets.usage_rows import AddedUsage, RestatedMonths
 from earmark._values.amounts import Units, to_decimal
 from earmark._values.periods import parse_span, period_bounds
 from earmark._values.times import Micros, maybe_datetime
@@ -49,6 +51,9 @@ def get_report(query: GetReport, tx: Tx) -> Report:
     for total in tx.stream(totals):
         for sums in (groups[total.name], overall):
             sums.update({total.part: total.amount, "overage": total.overage, "count": total.holds})
+    for envelope, source, amount in () if place.delegations else _outside(tx, place, since, until):
+        for sums in (groups[{"actor": source, "envelope": envelope}.get(by)], overall):
+            sums["outside"] += amount
     rows = sorted((_row(name, sums) for name, sums in groups.items()), key=lambda r: r.group or "")
     rows.sort(key=lambda row: row.spent, reverse=True)
     return Report(
@@ -63,6 +68,16 @@ def get_report(query: GetReport, tx: Tx) -> Report:
     )
 
 
+def _outside(
+    tx: Tx, place: Place, since: Micros | None, until: Micros | None
+) -> Iterator[tuple[str, str | None, Units]]:
+    for row in tx.stream(AddedUsage(place.path, since, until)):
+        yield row.envelope, row.source, row.amount
+    for month in tx.scan(RestatedMonths(place.path)):
+        if gap := month.gaps(lambda at: (since or 0) <= at < (until or at + 1))[True]:
+            yield month.envelope, None, gap
+
+
 def _span(period: str | None, place: Place, now: Micros) -> tuple[Micros, Micros] | None:
     home = place.home
     if period is None:
@@ -71,10 +86,10 @@ def _span(period: str | None, place: Place, now: Micros) -> tuple[Micros, Micros
 
 
 def _row(group: str | None, sums: Counter[str]) -> ReportRow:
-    parts = ("stated", "estimated", "refunds", "overage", "in_doubt", "held")
+    parts = ("stated", "estimated", "refunds", "outside", "overage", "in_doubt", "held")
     return ReportRow(
         group=group,
-        spent=to_decimal(sums["stated"] + sums["estimated"] + sums["refunds"]),
+        spent=to_decimal(sums["stated"] + sums["estimated"] + sums["refunds"] + sums["outside"]),
         count=sums["count"],
         **{part: to_decimal(sums[part]) for part in parts},
     )

@@ -176,13 +176,17 @@ class Audit(Struct, frozen=True):
 
 
 class ReportRow(Struct, frozen=True):
-    """`spent` is `stated + estimated + refunds`. `in_doubt` and `held` are not spent yet."""
+    """`spent` is `stated + estimated + refunds + outside`. `in_doubt` and `held` aren't spent yet.
+
+    `outside` is what bills and usage tables add to that, or a final bill takes from it.
+    """
 
     group: str | None
     spent: Decimal
     stated: Decimal
     estimated: Decimal
     refunds: Decimal
+    outside: Decimal
     overage: Decimal
     in_doubt: Decimal
     held: Decimal

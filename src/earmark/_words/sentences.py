@@ -187,6 +187,14 @@ SENTENCES: dict[str, Callable[[_Facts], str]] = {
     "hold.adjusted": lambda e: (
         f"adjusted spend in {e.subject} to {e.money('actual')} {e.hold}{e.why}"
     ),
+    "hold.billed": lambda e: (
+        f"matched {e.money('billed')} of {e['source']}'s bills to a hold in {e.subject} {e.hold}"
+        if e["billed"]
+        else f"found a hold in {e.subject} no longer in {e['source']}'s bills {e.hold}"
+    ),
+    "usage.set": lambda e: (
+        f"took in a change of {e.money('change')} in {e.subject} by {e['source']}"
+    ),
     "spend.booked": lambda e: f"booked {e.money()} in {e.subject} {e.hold}{e.why}",
     "refund.capped": lambda e: (
         f"refunded {e.money()} more than was spent in {e.subject}{e.counter}; that gives no room"

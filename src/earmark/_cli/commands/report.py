@@ -19,7 +19,7 @@ from earmark._values.amounts import show_amount
 from earmark._words.wording import money, span
 from earmark.errors import Invalid
 
-_AMOUNTS = ("spent", "stated", "estimated", "refunds", "overage", "in_doubt", "held")
+_AMOUNTS = ("spent", "stated", "estimated", "refunds", "outside", "overage", "in_doubt", "held")
 # Where ";" separates columns, a spreadsheet starts a new cell after each one.
 _FORMULA_START = re.compile(r"(^|;)(?=[\s\"]*[=+\-@])")
 
@@ -58,7 +58,8 @@ def _lines(found: Report) -> Iterator[Line]:
     if not found.rows:
         yield "Nothing was spent or held."
         return
-    columns = ["stated", "estimated", *(["refunds"] if total.refunds else []), "spent"]
+    columns = ["stated", "estimated", *(c for c in ("refunds", "outside") if getattr(total, c))]
+    columns.append("spent")
 
     def cells(name: str, row: ReportRow, style: str = "") -> list[Part]:
         amounts = [show_amount(getattr(row, column), found.unit) for column in columns]

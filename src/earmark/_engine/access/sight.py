@@ -33,8 +33,8 @@ LISTED: dict[type, Action] = {
 }
 
 _KINDS: dict[Action, str] = {
-    "spend": "envelope limit hold spend refund delegation shadow request freeze alert.overage "
-    "alert.expired alert.threshold alert.budget_request",
+    "spend": "envelope limit hold spend refund delegation shadow request freeze usage "
+    "alert.overage alert.expired alert.threshold alert.budget_request",
     "act": "effect alert.in_doubt alert.late_effect",
     "claim": "claim",
     "write": "record",

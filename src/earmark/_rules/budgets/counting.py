@@ -133,10 +133,10 @@ def counter_facts(counter: CounterRow) -> dict[str, Any]:
 
 def with_alerts(tx: Tx, envelope: EnvelopeRow, ceiling: Ceiling, counter: CounterRow) -> CounterRow:
     """Raise the alerts of the thresholds that this period has newly reached."""
-    for share in _shares_reached(envelope, ceiling, counter, counter.spent):
+    for share in _shares_reached(envelope, ceiling, counter, counter.total):
         facts = {
             "share": f"{share:f}",
-            "spent": amount_text(counter.spent),
+            "spent": amount_text(counter.total),
             "cap": amount_text((ceiling.cap or 0) + counter.top_up),
             "unit": envelope.unit,
         }
@@ -161,6 +161,6 @@ def _threshold_in_reach(tx: Tx, place: Place, move: Move) -> bool:
     for envelope in place.envelopes:
         for ceiling in envelope.ceilings if envelope.alert_at else ():
             counter = read_counter(tx, envelope, ceiling, move.at, move.payer)
-            if any(_shares_reached(envelope, ceiling, counter, counter.spent + counter.held)):
+            if any(_shares_reached(envelope, ceiling, counter, counter.total + counter.held)):
                 return True
     return False

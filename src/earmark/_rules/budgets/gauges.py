@@ -64,7 +64,7 @@ def read_gauges(tx: Tx, place: Place, at: Micros, payer: str) -> list[Gauge]:
             gauge = Gauge(
                 envelope.path,
                 None if ceiling.cap is None else ceiling.cap + counter.top_up,
-                counter.spent,
+                counter.total,
                 counter.held,
                 counter.overage,
                 counter.top_up,

@@ -16,6 +16,7 @@ from earmark._rules.budgets.gauges import end_of_periods
 from earmark._rules.budgets.places import place_above
 from earmark._rules.budgets.rows import ALL_ACTORS, FOR_GOOD, Ceiling, CounterRow, EnvelopeRow
 from earmark._rules.budgets.scans import CountersOf, OpenDelegations
+from earmark._rules.budgets.usage import outside_of
 from earmark._values.amounts import Units
 from earmark._values.names import is_under, root_of
 from earmark._values.times import Micros
@@ -59,7 +60,7 @@ def store_envelope(tx: Tx, before: EnvelopeRow | None, after: EnvelopeRow) -> No
         post_delegated_spend(tx, root_of(after.path))
         for ceiling in after.ceilings:
             counter = read_counter(tx, after, ceiling, tx.now, ALL_ACTORS)
-            if not ceiling.per_actor and counter.spent:
+            if not ceiling.per_actor and counter.total:
                 tx.put(with_alerts(tx, after, ceiling, counter))
 
 
@@ -99,5 +100,8 @@ def _count(tx: Tx, envelope: EnvelopeRow, ceilings: list[Ceiling]) -> None:
             tx.put(after)
             journal_terms(tx, "delegation.recounted", after)
             add(Move(tx.now, after.payer, held=after.unused))
+    for ceiling in ceilings:
+        for key, outside in outside_of(tx, envelope, ceiling).items():
+            counters[key] = replace(counters.get(key) or CounterRow(*key), outside=outside)
     for counter in counters.values():
         tx.put(counter)

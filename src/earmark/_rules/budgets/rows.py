@@ -48,6 +48,8 @@ class EnvelopeRow(Row, frozen=True, dict=True):
     refunds: int = 0
     """On a root, the refunds booked in its tree so far."""
     pad: str | None = None
+    restates_in: str | None = None
+    """The zone of the months that bills have restated here. It stays when `tz` changes."""
 
     @cached_property
     def ceilings(self) -> tuple[Ceiling, ...]:
@@ -96,6 +98,12 @@ class CounterRow(Row, frozen=True, gc=False):
     top_up: Units = 0
     alerted: Units = 0
     """The highest share of the cap that has raised its alert."""
+    outside: Units = 0
+    """What bills and usage tables add to `spent`, or a final bill takes from it."""
+
+    @property
+    def total(self) -> Units:
+        return max(0, self.spent + self.outside) if self.outside else self.spent
 
 
 class HoldRow(Row, frozen=True, gc=False):
@@ -145,6 +153,11 @@ class HoldRow(Row, frozen=True, gc=False):
     """The server settles it, and no agent's token can."""
     padding: Units = 0
     notice: str | None = None
+    billed: Units | None = None
+    """What bills say that it cost. It counts no less, and once they are final no more."""
+    billed_final: bool = False
+    unbilled: Units | None = None
+    """With `billed`: what was committed for it, if anything was."""
 
     @property
     def is_booking(self) -> bool:

@@ -20,6 +20,7 @@ from earmark._rules.budgets.places import (
     payer_at,
 )
 from earmark._rules.budgets.rows import OPEN_STATES, HoldRow
+from earmark._rules.budgets.usage import note_booked
 from earmark._values.amounts import Units, amount_text, show_units
 from earmark._values.times import DAY, Micros, show_time, to_datetime
 from earmark.errors import AlreadySettled, Invalid
@@ -60,14 +61,48 @@ class Book(NewHold, frozen=True):
 def commit(command: Commit, tx: Tx) -> HoldInfo:
     hold, place = find_hold(tx, command.id)
     actual = command.actual
-    if hold.state != "committed":
-        spent = hold.amount if actual is None else actual
-        hold = _settle(tx, lapse(tx, hold, place), place, spent, estimated=actual is None)
-    elif actual is not None and hold.estimated:
-        hold = _settle(tx, hold, place, actual, estimated=False)
-    elif actual not in (None, hold.actual):
+    if hold.state != "committed" or (actual is not None and hold.estimated):
+        hold, spent = lapse(tx, hold, place), hold.amount if actual is None else actual
+        if hold.billed is not None:
+            spent, hold = max(spent, hold.billed), replace(hold, unbilled=spent)
+        hold = _settle(tx, hold, place, spent, estimated=actual is None)
+    elif actual not in (None, hold.actual, hold.unbilled) and not hold.billed_final:
         raise _already_committed(tx, hold, place)
     return hold.info(place.unit, tx.now)
+
+
+def match_bill(tx: Tx, id: str, billed: Units | None, *, final: bool, source: str) -> HoldRow:
+    """Make a hold count what bills say that it cost in all; None if they no longer name it.
+
+    Until they are final they only raise it, and a hold whose agent is at work stays open.
+    """
+    hold, place = find_hold(tx, id)
+    final = final and billed is not None
+    if (hold.billed, hold.billed_final) == (billed, final):
+        return hold
+    before = lapse(tx, hold, place)
+    if not (billed or final or before.billed is not None or before.state == "committed"):
+        return before
+    own = before.actual if before.billed is None else before.unbilled
+    if before.billed is None:  # From now on it is compared by itself, not with its month.
+        note_booked(tx, place, before.granted_at, -(before.actual or 0))
+    elif billed is None:
+        note_booked(tx, place, before.granted_at, before.actual or 0)
+    hold = replace(before, billed=billed, billed_final=final, doubted=True)
+    tx.put(hold := replace(hold, unbilled=None if billed is None else own))
+    data = {"billed": None if billed is None else amount_text(billed), "final": final}
+    tx.emit("hold.billed", hold.envelope, data | {"source": source}, id)
+    is_at_work = hold.state == "held" and (billed or 0) <= hold.amount and not final
+    if is_at_work or (billed is None and hold.state != "committed"):
+        return hold
+    if own is None:
+        own = hold.covered if hold.state == "committed" else hold.held
+    actual = (billed or 0) if final else max(own, billed or 0)
+    estimated = not final and (hold.estimated or hold.state != "committed")
+    if (hold.actual, hold.estimated) == (actual, estimated):
+        return hold
+    reason = Adjust(id, None, actual, f"billed by {source}")
+    return _settle(tx, hold, place, actual, estimated=estimated, correction=reason)
 
 
 def adjust(command: Adjust, tx: Tx) -> HoldInfo:
@@ -81,6 +116,8 @@ def adjust(command: Adjust, tx: Tx) -> HoldInfo:
         )
     if (hold.actual, hold.estimated) != (command.actual, False):
         hold = lapse(tx, hold, place)
+        if hold.billed is not None:
+            hold = replace(hold, unbilled=command.actual)
         hold = _settle(tx, hold, place, command.actual, estimated=False, correction=command)
     return hold.info(place.unit, tx.now)
 
@@ -118,6 +155,8 @@ def _settle(
         data = {"overage": amount_text(overage), "actual": amount_text(actual), "unit": place.unit}
         tx.emit("alert.overage", hold.envelope, data, hold.id)
     spent = actual - (before.actual or 0)
+    if hold.billed is None:
+        note_booked(tx, place, hold.granted_at, spent)
     if spent and precedes_a_refund(before, place):
         recount_spend(tx, place, hold, spent)
         spent = 0
@@ -138,6 +177,8 @@ def release(command: Release, tx: Tx) -> HoldInfo:
         state = "in_doubt" if hold.doubted else hold.state
         hold = replace(hold, state=state, owners=hold.owners[:-1])
         tx.emit("hold.restored", hold.envelope, {"state": state}, hold.id)
+    elif hold.billed:  # Whatever its agent believes, a bill has shown that much spend.
+        hold = _settle(tx, replace(hold, unbilled=0), place, hold.billed, estimated=False)
     else:
         hold = replace(hold, state="released", settled_at=tx.now)
         post(tx, place, Move(hold.granted_at, hold.payer, held=-hold.amount))
@@ -187,6 +228,7 @@ def book(command: Book, tx: Tx) -> HoldInfo:
         lock_tree(tx, root.path)
         tx.put(replace(root, refunds=root.refunds + 1))
     tx.emit("spend.booked", hold.envelope, {**description(hold), "at": to_datetime(at)}, id)
+    note_booked(tx, place, at, command.amount)
     post(tx, place, Move(at, payer, spent=command.amount))
     return hold.info(place.unit, tx.now)
 

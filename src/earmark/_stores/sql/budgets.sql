@@ -43,6 +43,8 @@ SELECT * FROM counters WHERE envelope = :envelope AND period = :period;
 SELECT id FROM holds WHERE root = :root
 UNION ALL
 SELECT id FROM delegations WHERE root = :root AND state = 'open'
+UNION ALL
+SELECT source FROM usage WHERE under(envelope, :root)
 LIMIT 1;
 
 -- name: usage_history

@@ -55,7 +55,8 @@ CREATE TABLE envelopes (
     enforce boolean NOT NULL,
     alert_at jsonb NOT NULL,
     refunds bigint NOT NULL,
-    pad text
+    pad text,
+    restates_in text
 );
 
 CREATE TABLE counters (
@@ -68,6 +69,7 @@ CREATE TABLE counters (
     overage numeric NOT NULL,
     top_up numeric NOT NULL,
     alerted numeric NOT NULL,
+    outside numeric NOT NULL,
     PRIMARY KEY (envelope, period, starts_at, actor)
 ) WITH (fillfactor = 50);
 
@@ -103,11 +105,33 @@ CREATE TABLE holds (
     parties jsonb NOT NULL,
     guarded boolean NOT NULL,
     padding numeric NOT NULL,
-    notice text
+    notice text,
+    billed numeric,
+    billed_final boolean NOT NULL,
+    unbilled numeric
 );
 CREATE INDEX holds_by_time ON holds (root, granted_at);
 CREATE INDEX holds_by_deadline ON holds (root, expires_at) WHERE state = 'held';
 CREATE INDEX holds_open ON holds (envelope) WHERE state IN ('held', 'in_doubt');
+
+CREATE TABLE usage (
+    source text COLLATE "C" NOT NULL,
+    period text COLLATE "C" NOT NULL,
+    envelope text COLLATE "C" NOT NULL,
+    at timestamptz NOT NULL,
+    mode text NOT NULL CHECK (mode IN ('adds', 'stream', 'bill', 'final')),
+    amount numeric NOT NULL,
+    PRIMARY KEY (source, period, envelope, at)
+);
+CREATE INDEX usage_by_envelope ON usage (envelope, at);
+
+CREATE TABLE restated_months (
+    envelope text COLLATE "C" NOT NULL,
+    starts_at timestamptz NOT NULL,
+    ends_at timestamptz NOT NULL,
+    days jsonb NOT NULL,
+    PRIMARY KEY (envelope, starts_at)
+);
 
 CREATE TABLE track_records (
     envelope text COLLATE "C" NOT NULL,

@@ -54,7 +54,8 @@ CREATE TABLE envelopes (
     enforce INTEGER NOT NULL,
     alert_at TEXT NOT NULL,
     refunds INTEGER NOT NULL,
-    pad TEXT
+    pad TEXT,
+    restates_in TEXT
 ) WITHOUT ROWID;
 
 CREATE TABLE counters (
@@ -67,6 +68,7 @@ CREATE TABLE counters (
     overage TEXT NOT NULL,
     top_up TEXT NOT NULL,
     alerted TEXT NOT NULL,
+    outside TEXT NOT NULL,
     PRIMARY KEY (envelope, period, starts_at, actor)
 ) WITHOUT ROWID;
 
@@ -102,11 +104,33 @@ CREATE TABLE holds (
     parties TEXT NOT NULL,
     guarded INTEGER NOT NULL,
     padding TEXT NOT NULL,
-    notice TEXT
+    notice TEXT,
+    billed TEXT,
+    billed_final INTEGER NOT NULL,
+    unbilled TEXT
 ) WITHOUT ROWID;
 CREATE INDEX holds_by_time ON holds (root, granted_at);
 CREATE INDEX holds_by_deadline ON holds (root, expires_at) WHERE state = 'held';
 CREATE INDEX holds_open ON holds (envelope) WHERE state IN ('held', 'in_doubt');
+
+CREATE TABLE usage (
+    source TEXT NOT NULL,
+    period TEXT NOT NULL,
+    envelope TEXT NOT NULL,
+    at INTEGER NOT NULL,
+    mode TEXT NOT NULL CHECK (mode IN ('adds', 'stream', 'bill', 'final')),
+    amount TEXT NOT NULL,
+    PRIMARY KEY (source, period, envelope, at)
+) WITHOUT ROWID;
+CREATE INDEX usage_by_envelope ON usage (envelope, at);
+
+CREATE TABLE restated_months (
+    envelope TEXT NOT NULL,
+    starts_at INTEGER NOT NULL,
+    ends_at INTEGER NOT NULL,
+    days TEXT NOT NULL,
+    PRIMARY KEY (envelope, starts_at)
+) WITHOUT ROWID;
 
 CREATE TABLE track_records (
     envelope TEXT NOT NULL,
