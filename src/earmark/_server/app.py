@@ -15,6 +15,7 @@ from starlette.routing import Route
 from earmark._server.api import Api
 from earmark._server.context import Context
 from earmark._server.courier import Courier
+from earmark._server.dashboard import dashboard_routes
 from earmark._server.events import Events
 from earmark._server.exchange import answered, refused
 from earmark._server.metrics import metrics
@@ -64,6 +65,7 @@ def create_app(context: Context, *, sweeps: bool = True) -> Starlette:
         Route("/healthz", health),
         Route("/openapi.json", openapi),
         Route("/metrics", partial(metrics, context)),
+        *dashboard_routes(),
     ]
     handlers: dict[Any, Any] = {EarmarkError: refuse, HTTPException: refuse}
     return Starlette(routes=routes, exception_handlers=handlers, lifespan=lifespan)
