@@ -1,6 +1,7 @@
 """What every story plays on: a scratch ledger, pretend providers and agent processes."""
 
 import os
+import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -16,14 +17,14 @@ class Stage:
     def __init__(self, url: str, folder: Path, em: Client) -> None:
         self.em = em
         """The operator's client, for setting a story up and reading its outcome."""
-        self._url, self._folder = url, folder
+        self.url, self._folder = url, folder
         self._cast: dict[str, Agent] = {}
 
     def agents(self, *names: str) -> list[Agent]:
         """An agent keeps its process from story to story, since starting one is slow."""
         for name in names:
             if name not in self._cast:
-                self._cast[name] = Agent(name, self._url)
+                self._cast[name] = Agent(name, self.url)
         return [self._cast[name] for name in names]
 
     def new_folder(self) -> Path:
@@ -46,7 +47,9 @@ class Stage:
 def open_stage(url: str | None) -> Iterator[Stage]:
     with ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(TemporaryDirectory(prefix="earmark-demo-")))
-        cleanup.enter_context(_private_spool(folder / "spool"))
+        # Connecting delivers what the spool holds, and the user's must be left alone.
+        cleanup.enter_context(_variable("EARMARK_SPOOL", str(folder / "spool")))
+        cleanup.enter_context(_variable("EARMARK_VAULT_KEY", secrets.token_hex(32)))
         if url is None:
             url = str(folder / "ledger.db")
         em = cleanup.enter_context(connect(url, actor="operator"))
@@ -62,14 +65,13 @@ def open_stage(url: str | None) -> Iterator[Stage]:
 
 
 @contextmanager
-def _private_spool(folder: Path) -> Iterator[None]:
-    """Connecting delivers what the spool holds, and the user's must be left alone."""
-    before = os.environ.get("EARMARK_SPOOL")
-    os.environ["EARMARK_SPOOL"] = str(folder)  # The agents inherit it.
+def _variable(name: str, value: str) -> Iterator[None]:
+    before = os.environ.get(name)
+    os.environ[name] = value  # The agents inherit it.
     try:
         yield
     finally:
         if before is None:
-            del os.environ["EARMARK_SPOOL"]
+            del os.environ[name]
         else:
-            os.environ["EARMARK_SPOOL"] = before
+            os.environ[name] = before
