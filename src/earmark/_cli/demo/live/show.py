@@ -18,7 +18,6 @@ from earmark._server.serving import Server
 
 
 def serve_demo(port: int, *, as_json: bool, url: str | None) -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), _running(port, url) as (address, token):
         link = f"{address}/#token={token}"
         if as_json:
@@ -39,6 +38,8 @@ def serve_demo(port: int, *, as_json: bool, url: str | None) -> None:
 @contextmanager
 def _running(port: int, url: str | None) -> Iterator[tuple[str, str]]:
     with ExitStack() as cleanup:
+        before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        cleanup.callback(signal.signal, signal.SIGTERM, before)
         stage = cleanup.enter_context(open_stage(url))
         em, own = stage.em, cleanup.enter_context(connect(stage.url, actor="server"))
         # First, so that a port that is taken leaves the ledger unused.

@@ -23,7 +23,7 @@ export const doubts = {
       scope.sees("spend") ? api.list("holds/list", query, most) : NONE,
     ]);
     async function withHold(effect) {
-      const id = effect.hold_id;
+      const id = scope.sees("spend") ? effect.hold_id : null;
       const listed = holds.items.find((hold) => hold.id === id);
       return { effect, hold: listed ?? (id && (await api.find("holds/get", { id }))) };
     }

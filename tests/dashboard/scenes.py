@@ -1,0 +1,31 @@
+"""Ledgers with something in every panel."""
+
+import pytest
+
+import earmark
+
+
+def leave_in_doubt(em, key, **options):
+    def time_out(act):
+        raise TimeoutError
+
+    with pytest.raises(TimeoutError):
+        em.act(key, time_out, **options)
+
+
+def fill_every_panel(ledger, *, name="ads", actor="agent-a", note="Spring campaign"):
+    """`name` is an envelope below proj, an effect's key, a claim and a credential."""
+    path, em = f"proj/{name}", ledger.connect(actor)
+    em.envelopes.set("proj", cap=1000, period="month")
+    em.envelopes.set(path, cap=500, period="month")
+    em.book(path, 100, note=note)
+    em.reserve(path, 30, note=note)
+    em.requests.ask(path, 200, reason=note)
+    leave_in_doubt(em, path, spend=(path, 7))
+    em.claim(path)
+    em.credentials.put(path, "sk-never-shown")
+    em.credential(path)
+    em.freeze(f"other/{name}", actor=actor, reason=note)
+    with ledger.connect("rival") as rival, pytest.raises(earmark.Taken):
+        rival.claim(path)
+    return em
