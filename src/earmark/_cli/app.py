@@ -82,6 +82,9 @@ COMMANDS = {
     "Maintain": {
         "audit": "upkeep:audit",
         "sweep": "upkeep:sweep",
+        "backup": "keeping:backup",
+        "copy": "keeping:copy",
+        "prune": "keeping:prune",
     },
     "Learn": {
         "demo": "demo:demo",

@@ -60,7 +60,7 @@ class WarningLines(logging.Handler):
 def refuse_stray_url(tokens: list[str]) -> None:
     """Taken for a name or a note, its password would be echoed or journaled."""
     for before, token in pairwise(["", *tokens]):
-        if before != "--url" and _DATABASE_URL.match(token):
+        if before != "--url" and tokens[0] != "copy" and _DATABASE_URL.match(token):
             raise Invalid("A ledger's URL goes after --url, or in EARMARK_URL.", field="url")
 
 

@@ -19,6 +19,7 @@ from earmark._engine.jobs import Job
 from earmark._rules.base import Caller
 from earmark._rules.budgets.settling import Book, Commit, Doubt, Release
 from earmark._rules.shared.effect_end import EndRun
+from earmark._stores.folders import sync_folder
 from earmark._values.names import quoted
 from earmark.errors import EarmarkError, Forbidden, Invalid, Unavailable
 
@@ -180,10 +181,5 @@ def _write_durably(path: Path, content: bytes) -> None:
         file.flush()
         os.fsync(file.fileno())
     draft.replace(path)
-    if os.name == "posix":  # The name is only safe once its folder is.
-        for folder in (path.parent, path.parent.parent):
-            descriptor = os.open(folder, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+    sync_folder(path.parent)
+    sync_folder(path.parent.parent)

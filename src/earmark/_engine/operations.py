@@ -16,7 +16,7 @@ from earmark._queries import (
     shared,
     status,
 )
-from earmark._rules import activity, freezes, tokens, webhooks
+from earmark._rules import activity, freezes, history, tokens, webhooks
 from earmark._rules.base import Tx
 from earmark._rules.budgets import delegations, envelopes, expiry, holds, requests, settling
 from earmark._rules.credentials import loans, refreshing, versions
@@ -60,6 +60,11 @@ RULES: dict[type, Callable[[Any, Tx], Any]] = {
     facts.AskToProbe: facts.ask_to_probe,
     facts.TendProbe: facts.tend_probe,
     activity.NoteActivity: activity.note_activity,
+    history.NotePruning: history.note_pruning,
+    history.FoldHolds: history.fold_holds,
+    history.ForgetEffects: history.forget_effects,
+    history.DropVersions: history.drop_versions,
+    history.DropEvents: history.drop_events,
     requests.Ask: requests.ask,
     requests.Approve: requests.approve,
     requests.Deny: requests.deny,

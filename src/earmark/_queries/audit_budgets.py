@@ -126,11 +126,12 @@ class BudgetAudit:
 
     def _placement(self, event: StoredEntry, delegation: str | None, home: str | None) -> Facts:
         outer = self._delegations[delegation] if delegation else None
+        actor = event.data["by"] if event.kind == "spend.folded" else event.actor
         return {
             "root": root_of(event.subject),
             "home": outer["home"] if outer else home,
-            "actor": event.actor,
-            "payer": outer["payer"] if outer else event.actor,
+            "actor": actor,
+            "payer": outer["payer"] if outer else actor,
             "key": event.data.get("key"),
             "granted_at": moment(event.data.get("at")) or event.at,
         }
@@ -161,8 +162,8 @@ class BudgetAudit:
 
     def _hold_after(self, facts: Facts | None, event: StoredEntry) -> Facts | None:
         data, kind = event.data, event.kind
-        if kind in ("hold.reserved", "spend.booked"):
-            amount, booked = units_of(data["amount"]), kind == "spend.booked"
+        if kind in ("hold.reserved", "spend.booked", "spend.folded"):
+            amount, booked = units_of(data["amount"]), kind != "hold.reserved"
             facts = {
                 **self._placement(event, data.get("delegation"), event.subject),
                 **{field: data.get(field) for field in ("kind", "note", "delegation")},
@@ -173,9 +174,10 @@ class BudgetAudit:
                 "requested": units_of(data.get("requested", data["amount"])),
                 "actual": amount if booked else None,
                 "attempt": 0,
-                "estimated": False,
+                "estimated": data.get("estimated", False),
                 "covered": 0,
-                "overage": 0,
+                "overage": units_of(data.get("overage", "0")),
+                "folded": data.get("holds", 0),
                 "billed": None,
             }
         if facts is None:

@@ -1,8 +1,9 @@
 """Replays the events of each effect, claim, record, rate limit and fact, and checks its row."""
 
+import json
 from collections.abc import Callable, Iterator
 from heapq import merge
-from itertools import groupby
+from itertools import groupby, takewhile
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from earmark._queries import shared
 from earmark._queries.audit_tools import Facts, differences, moment
 from earmark._queries.journal import StoredEntry
 from earmark._rules.base import Columns, Lookup, Tx
+from earmark._rules.history import Summary
 from earmark._rules.shared.claims import ClaimRow
 from earmark._rules.shared.effect_rows import EffectRow
 from earmark._rules.shared.facts import FactRow
@@ -108,12 +110,15 @@ def _replay_claim(facts: Facts, event: StoredEntry) -> str | None:
 
 
 def _replay_record(facts: Facts, event: StoredEntry) -> str | None:
-    last, version = facts.get("version", 0), event.data["version"]
+    last = facts.get("version", 0)
+    version = event.data.get("version", last)
     facts["kept_values"] = facts.get("kept_values", 0) + (event.kind == "record.written")
     facts["kept_values"] -= event.data.get("count", 0)
-    if event.kind == "record.erased" and version == last:
+    facts["versions"] = facts.get("versions", 0) - event.data.get("versions", 0)
+    if event.kind in ("record.erased", "record.pruned") and version == last:
         return None
-    facts.update(version=version, versions=version, actor=event.actor, updated_at=event.at)
+    facts["versions"] += 1
+    facts.update(version=version, actor=event.actor, updated_at=event.at)
     facts.update(deleted=event.kind != "record.written", matches_history=True)
     return None if version == last + 1 else f"version {version} follows version {last}"
 
@@ -161,6 +166,12 @@ class _Family(NamedTuple):
     key: str = "name"
     alert: str = ""
 
+    def take(self, facts: Facts, event: StoredEntry) -> str | None:
+        if event.kind != f"{self.name}.summed_up":
+            return self.replay(facts, event)
+        facts.update(json.loads(event.data["state"]))
+        return None
+
 
 _FAMILIES = (
     _Family("effect", _replay_effect, _AllEffects(), key="key", alert="alert.in_doubt"),
@@ -183,7 +194,26 @@ def shared_problems(tx: Tx) -> Iterator[str]:
             for _, each in found:
                 if not isinstance(each, StoredEntry):
                     row = family.view(each)
-                elif broken := family.replay(facts, each):
+                elif broken := family.take(facts, each):
                     yield f"{title}: {broken} (event {each.seq})."
             if facts or row is not None:
                 yield from differences(title, row, facts or None)
+
+
+def summaries(tx: Tx, before: Micros, most: int) -> Iterator[Summary]:
+    """For pruning: what each name's old events come to, at most `most` events at a time."""
+    for family in _FAMILIES[1:]:  # An effect's few events go with its key.
+        kind = f"{family.name}.summed_up"
+        for _, events in groupby(tx.stream(_Events(family.name, "")), lambda e: e.subject):
+            facts: Facts = {}
+            run: list[int] = []
+            for event in takewhile(lambda e: e.at < before, events):
+                if family.take(facts, event):
+                    run = []  # A summary would hide what the audit has found.
+                    break
+                run.append(event.seq)
+                if len(run) == most:
+                    yield Summary(tuple(run), kind, json.dumps(facts))
+                    run = run[-1:]
+            if len(run) > 1:
+                yield Summary(tuple(run), kind, json.dumps(facts))

@@ -127,6 +127,9 @@ class Connection(Protocol):
     def rig(self, clock: Micros | None, outage: bool, deadline: float) -> None:
         """Stop the ledger's clock or make it fail, for every process. For `earmark.testing`."""
 
+    def adopt(self, ledger_id: str) -> None:
+        """Become the ledger whose rows and journal this transaction has written."""
+
     def close(self) -> None: ...
 
 

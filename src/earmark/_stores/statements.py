@@ -14,11 +14,12 @@ import re
 from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, cast
 
+from msgspec import defstruct
 from msgspec.structs import asdict
 
-from earmark._rules.base import Lookup
+from earmark._rules.base import Lookup, Row
 
 PARAMETER = re.compile(r"(?<![:\w]):([a-z_]+)")
 _UNDER = re.compile(r"under\(([\w.]+), (:\w+)\)")
@@ -44,11 +45,19 @@ def _named() -> dict[str, str]:
     return statements
 
 
+@cache
+def whole_table(row: type[Row]) -> Lookup[Any]:
+    kind = defstruct(row.__name__, [], bases=(Lookup,), namespace={"returns": row}, frozen=True)
+    return cast(Lookup[Any], kind())
+
+
 def absent_parameters(lookup: Lookup[Any]) -> frozenset[str]:
     return frozenset(name for name, value in asdict(lookup).items() if value is None)
 
 
 def statement(kind: type[Lookup[Any]], absent: frozenset[str], dialect: Mapping[str, str]) -> str:
+    if not hasattr(kind, "sql_name"):
+        return f"SELECT * FROM {getattr(kind.returns, 'table', '')}"
     lines = [
         line.partition("--")[0]
         for line in _named()[kind.sql_name].splitlines()

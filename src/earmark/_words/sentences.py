@@ -132,6 +132,11 @@ SHARED_STATE: dict[str, Callable[[_Facts], str]] = {
     "record.written": lambda e: f"wrote version {e['version']} of {e.subject}{e.under_claim}",
     "record.deleted": lambda e: f"deleted {e.subject} as version {e['version']}{e.under_claim}",
     "record.erased": lambda e: f"erased {counted(e['count'], 'version')} of {e.subject}",
+    "record.pruned": lambda e: f"pruned {counted(e['versions'], 'old version')} of {e.subject}",
+    **{
+        f"{family}.summed_up": lambda e: f"was the last to use {e.subject} in the pruned history"
+        for family in ("claim", "record", "rate", "fact")
+    },
     "rate.set": lambda e: f"limited {e.subject} to {e['rate']}, with bursts of {e['burst']}",
     "rate.taken": _turn,
     "rate.paused": lambda e: f"paused {e.subject} for {e.time_to('until')}",
@@ -157,6 +162,7 @@ _ACCESS: dict[str, Callable[[_Facts], str]] = {
     "alert.refresh_in_doubt": lambda e: f"got no answer to a refresh of {e.key}; it may be used up",
     "webhook.set": lambda e: f"pointed the webhook {e.subject} at {e['host']}",
     "webhook.removed": lambda e: f"removed the webhook {e.subject}",
+    "history.pruned": lambda e: f"began to prune the history before {e['before'][:10]}",
     "alert.test": lambda e: "raised a test alert",
 }
 
@@ -194,6 +200,9 @@ SENTENCES: dict[str, Callable[[_Facts], str]] = {
     ),
     "usage.set": lambda e: (
         f"took in a change of {e.money('change')} in {e.subject} by {e['source']}"
+    ),
+    "spend.folded": lambda e: (
+        f"folded {counted(e['holds'], 'old hold')} of {e['by']} in {e.subject} into {e.money()}"
     ),
     "spend.booked": lambda e: f"booked {e.money()} in {e.subject} {e.hold}{e.why}",
     "refund.capped": lambda e: (

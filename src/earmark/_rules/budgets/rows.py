@@ -158,6 +158,8 @@ class HoldRow(Row, frozen=True, gc=False):
     billed_final: bool = False
     unbilled: Units | None = None
     """With `billed`: what was committed for it, if anything was."""
+    folded: int = 0
+    """How many pruned holds this booking stands for."""
 
     @property
     def is_booking(self) -> bool:

@@ -60,6 +60,8 @@ _JOURNAL_WRITERS = """SELECT json_build_array(
         WHERE relation = 'earmark.journal'::regclass AND mode = 'RowExclusiveLock'
             AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
     ))"""
+_ADOPT = """UPDATE ledger SET id = $1
+    RETURNING setval(pg_get_serial_sequence('journal', 'seq'), (SELECT max(seq) FROM journal))"""
 _RIG = """UPDATE earmark.ledger
     SET test_clock = 'epoch'::timestamptz + $1::float8 * '1 microsecond'::interval,
         test_outage = $2"""
@@ -162,6 +164,9 @@ class PostgresConnection:
     def rig(self, clock: Micros | None, outage: bool, deadline: float) -> None:
         parameters = [None if clock is None else b"%d" % clock, b"%d" % outage]
         self._wire.run([(_RIG, parameters)], deadline)
+
+    def adopt(self, ledger_id: str) -> None:
+        self._wire.run([(_ADOPT, [ledger_id.encode()])], self._deadline)
 
     def close(self) -> None:
         self._wire.close()

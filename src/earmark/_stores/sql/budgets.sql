@@ -110,7 +110,7 @@ SELECT
     END AS part,
     exact_sum(coalesce(actual, amount)) AS amount,
     exact_sum(overage) AS overage,
-    count(*) AS holds
+    sum(CASE WHEN folded > 0 THEN folded ELSE 1 END) AS holds
 FROM holds
 WHERE root = :root AND state_now NOT IN ('released', 'expired')
     AND under(home, :home) -- optional

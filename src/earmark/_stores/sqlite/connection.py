@@ -153,6 +153,10 @@ class SqliteConnection:
             self._db.execute("UPDATE ledger SET test_clock = ?, test_outage = ?", (clock, outage))
             self._end("COMMIT")
 
+    def adopt(self, ledger_id: str) -> None:
+        with self._translated:
+            self._db.execute("UPDATE ledger SET id = ?", (ledger_id,))
+
     def close(self) -> None:
         self._db.close()
         if self._turnstile:

@@ -108,7 +108,8 @@ CREATE TABLE holds (
     notice text,
     billed numeric,
     billed_final boolean NOT NULL,
-    unbilled numeric
+    unbilled numeric,
+    folded bigint NOT NULL
 );
 CREATE INDEX holds_by_time ON holds (root, granted_at);
 CREATE INDEX holds_by_deadline ON holds (root, expires_at) WHERE state = 'held';

@@ -107,7 +107,8 @@ CREATE TABLE holds (
     notice TEXT,
     billed TEXT,
     billed_final INTEGER NOT NULL,
-    unbilled TEXT
+    unbilled TEXT,
+    folded INTEGER NOT NULL
 ) WITHOUT ROWID;
 CREATE INDEX holds_by_time ON holds (root, granted_at);
 CREATE INDEX holds_by_deadline ON holds (root, expires_at) WHERE state = 'held';

@@ -1,0 +1,106 @@
+"""`earmark backup`, `copy` and `prune`"""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from earmark._cli.connecting import open_ledger, send
+from earmark._cli.failures import CHECK_FOUND_SOMETHING, warn
+from earmark._cli.options import DEFAULTS, Common, Duration
+from earmark._cli.output import show
+from earmark._client.clients import Client
+from earmark._client.transport import server_at
+from earmark._stores.addresses import store_at
+from earmark._stores.base import Store
+from earmark._upkeep import pruning
+from earmark._upkeep.copying import back_up, copy_ledger
+from earmark._values.times import parse_duration
+from earmark._words.wording import counted
+from earmark.errors import Invalid
+
+
+def backup(file: str, /, *, common: Common = DEFAULTS) -> None:
+    """Write the ledger as it stands to a new file, while agents go on.
+
+    The file is a ledger itself: use it as it is, or restore it with `earmark copy`.
+
+    Args:
+        file: Where to write it. An existing file is never overwritten.
+    """
+    source = _store(common.url)
+    with open_ledger(common):
+        rows = back_up(source, Path(file).expanduser())
+    news = f"Backed up {source.address} to {file}: {_contents(rows)}."
+    if rows["secrets"] or rows["webhooks"]:
+        news += " Its secrets open only with the vault key, which is not in it."
+    show(common, {"file": file, "rows": rows}, news)
+
+
+def copy(target: str, /, *, common: Common = DEFAULTS) -> int | None:
+    """Copy the ledger into an empty one, with all its ids and keys.
+
+    Stop the agents first: what they do meanwhile stays behind, and the exit status is then 1.
+
+    Args:
+        target: A new file, or postgresql://… for a database with no ledger in use.
+    """
+    source, destination = _store(common.url), _store(target)
+    with open_ledger(common) as em:
+        em.sweep()  # Spend that waits on this machine's disk is kept by address.
+        end = _journal_end(em)
+        rows = copy_ledger(source, destination)
+        is_whole = _journal_end(em) == end
+    news = (
+        f"Copied {source.address} to {destination.address}: {_contents(rows)}. Point all agents "
+        "at one of the two, since each would grant the same room."
+    )
+    show(common, {"target": destination.address, "rows": rows, "complete": is_whole}, news)
+    if is_whole:
+        return None
+    warn("The ledger changed during the copy. Stop its agents, and copy to an empty one again.")
+    return CHECK_FOUND_SOMETHING
+
+
+def prune(
+    *,
+    older_than: Annotated[str, Parameter(metavar="DURATION")],
+    forget_keys: Duration = None,
+    dry_run: bool = False,
+    common: Common = DEFAULTS,
+) -> None:
+    """Remove old history, while agents go on. Totals, keys and the audit stay true.
+
+    Args:
+        older_than: How much history to keep whole, such as 90d. At least 7d.
+        forget_keys: Also forget settled keys of this age. A job with such a key would run again.
+        dry_run: Only count.
+    """
+    age = parse_duration(older_than, "older_than")
+    key_age = None if forget_keys is None else parse_duration(forget_keys, "forget_keys")
+    store = _store(common.url)
+    with open_ledger(common) as em:
+        gone = pruning.prune(store, None if dry_run else partial(send, em), age, key_age)
+    parts = (
+        f"{counted(gone.holds, 'hold')}, {counted(gone.effects, 'effect')}, "
+        f"{counted(gone.versions, 'record version')} and {counted(gone.events, 'other event')}"
+    )
+    show(common, gone, f"{'Would prune' if dry_run else 'Pruned'} {parts}.")
+
+
+def _store(url: str | None) -> Store:
+    if server_at(url):
+        raise Invalid("This needs the file or the database itself, not a server.", field="url")
+    return store_at(url)
+
+
+def _journal_end(em: Client) -> int:
+    return em._link.run(em._journal_page(None, None, None, None, 1, None, True)).end
+
+
+def _contents(rows: dict[str, int]) -> str:
+    return ", ".join(
+        counted(rows[table], noun)
+        for table, noun in [("envelopes", "envelope"), ("holds", "hold"), ("journal", "event")]
+    )

@@ -1,0 +1,79 @@
+"""Copies a ledger into an empty one on any store, with its id, keys and cursors."""
+
+import time
+from collections.abc import Iterator
+from importlib import import_module
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from earmark._rules.base import LEDGER_LOCK, Row, Tx
+from earmark._stores.base import Changes, Connection, Store
+from earmark._stores.folders import sync_folder
+from earmark._stores.sqlite.store import SqliteStore
+from earmark._stores.statements import whole_table
+from earmark._upkeep.snapshots import LONGEST_SECONDS, connected, snapshot
+from earmark.errors import Invalid
+
+_ROWS_AT_ONCE = 1000
+_LARGE_ROWS_AT_ONCE = 20
+_WITH_LARGE_ROWS = ("effects", "records", "record_versions", "receipts", "facts")
+_STATISTICS = ("presence", "friction")
+
+
+def tables() -> dict[str, type[Row]]:
+    import_module("earmark._engine.operations")  # Which loads every rule, and so every row.
+    return {kind.table: kind for kind in _kinds_of(Row) if "table" in vars(kind)}
+
+
+def copy_ledger(source: Store, target: Store) -> dict[str, int]:
+    """Returns the rows copied, by table. It is one transaction: all arrives, or nothing."""
+    with snapshot(source) as old, connected(target) as new:
+        header = new.begin({LEDGER_LOCK: True}, (), (), time.monotonic() + 10, patient=True).header
+        new.allow_until(time.monotonic() + LONGEST_SECONDS)
+        kinds = {name: kind for name, kind in tables().items() if name not in _STATISTICS}
+        if header.id == old.ledger_id or any(
+            any(new.stream(whole_table(k))) for k in kinds.values()
+        ):
+            raise Invalid(
+                f"{target.address} holds a ledger already, and a copy never overwrites one. "
+                "Name a new file or an empty database.",
+                field="target",
+            )
+        counts = {name: _copy_table(old, new, kind) for name, kind in kinds.items()}
+        new.adopt(old.ledger_id)
+        new.commit(Changes([], [], [], []))
+        return counts
+
+
+def back_up(source: Store, file: Path) -> dict[str, int]:
+    """The file appears whole or not at all."""
+    try:
+        if file.exists() or Path(f"{file}-wal").exists():
+            raise FileExistsError(0, "It exists already")
+        with TemporaryDirectory(prefix=".earmark-", dir=file.parent) as folder:
+            draft = Path(folder).resolve() / "ledger.db"
+            counts = copy_ledger(source, SqliteStore(draft))
+            draft.chmod(0o600)
+            draft.rename(file)
+        sync_folder(file.parent)
+    except OSError as error:
+        raise Invalid(
+            f"Can't write the backup {file}: {error.strerror}. Name a new file.", field="file"
+        ) from None
+    return counts
+
+
+def _copy_table(old: Tx, new: Connection, kind: type[Row]) -> int:
+    rows, count = old.stream(whole_table(kind)), 0
+    size = _LARGE_ROWS_AT_ONCE if kind.table in _WITH_LARGE_ROWS else _ROWS_AT_ONCE
+    while some := list(islice(rows, size)):
+        new.write(Changes(some, [], [], []))
+        count += len(some)
+    return count
+
+
+def _kinds_of(base: type[Row]) -> Iterator[type[Row]]:
+    for kind in base.__subclasses__():
+        yield kind
+        yield from _kinds_of(kind)
