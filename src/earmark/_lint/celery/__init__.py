@@ -1,0 +1,1 @@
+"""Celery: the broker's clock against time limits and countdowns."""

@@ -1,0 +1,1 @@
+"""Laravel: `retry_after` against the timeouts of jobs, workers and Horizon."""
