@@ -32,7 +32,7 @@ postgres: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[test,lint]'
+	$(BIN)/pip install --quiet --editable '.[test,dev]'
 	@touch $@
 
 .venv/bench-installed: .venv/installed

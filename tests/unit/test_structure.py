@@ -59,7 +59,7 @@ def test_the_async_twins_have_the_same_documented_signatures(name):
 
 
 def test_a_type_checker_sees_both_clients(tmp_path):
-    pytest.importorskip("mypy", reason="mypy is not installed: pip install '.[lint]'")
+    pytest.importorskip("mypy", reason="mypy is not installed: pip install '.[dev]'")
     program = tmp_path / "program.py"
     program.write_text(
         inspect.cleandoc("""

@@ -78,6 +78,7 @@ COMMANDS = {
     "Maintain": {
         "audit": "upkeep:audit",
         "sweep": "upkeep:sweep",
+        "lint": "lint:lint",
     },
     "Learn": {
         "demo": "demo:demo",
