@@ -75,8 +75,11 @@ def environment_of(project: Project, file: str) -> Environment:
 
 
 def environments_of(project: Project, file: str) -> Iterator[Environment]:
-    """That one, and one for each file like .env.production beside `file`."""
+    """That one, and one for each file like .env.production in the closest folder with any."""
     yield environment_of(project, file)
-    for other in project.named(r"\.env\.[\w.-]+"):
-        if dirname(other) == dirname(file) and not _NO_DEPLOYMENT.search(basename(other)):
-            yield Environment(project, other)
+    others = project.named(r"\.env\.[\w.-]+")
+    others = [each for each in others if not _NO_DEPLOYMENT.search(basename(each))]
+    for folder in folders_above(file):
+        if beside := [each for each in others if dirname(each) == folder]:
+            yield from (Environment(project, each) for each in beside)
+            return
