@@ -16,7 +16,7 @@ from earmark.errors import Invalid
 
 MAX_FILE_BYTES = 1_000_000
 
-_TABLES = ("envelopes",)
+_TABLES = ("envelopes", "lint")
 _LIMIT_KEYS = ("cap", "period", "per_actor")
 _DEFAULTS: dict[str, Any] = {
     "cap": None,
