@@ -75,7 +75,9 @@ def _check_key(call: ast.Call, key: ast.expr, spot: Spot) -> Iterator[Finding]:
         message = f"The key holds {origin.what}, from {origin.place}. "
         if _made_before_a_loop(origin.place, file, spot.statement):
             severity = "warning"
-            message += "This loop keeps it, but after a crash the job gets a new key and runs again."
+            message += (
+                "This loop keeps it, but after a crash the job gets a new key and runs again."
+            )
         else:
             message += "Each retry gets a new key, so it spends or acts again."
         fix = "Build the key from what names the job, such as an order's id. A date is fine."

@@ -99,7 +99,9 @@ def _side(settings: _Settings, queue: str, key: str, value: object) -> Side | No
         return Side(key, parse_duration(value, key) / SECOND, place)
     except Invalid:
         fix = 'Give seconds, text such as "90s" or "300000ms", or "none".'
-        settings.complain("It is no duration above 0 and up to 10 years.", fix, "queues", queue, key)
+        settings.complain(
+            "It is no duration above 0 and up to 10 years.", fix, "queues", queue, key
+        )
         return None
 
 

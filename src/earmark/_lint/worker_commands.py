@@ -48,6 +48,9 @@ class Arguments:
             else:
                 self._options[name] = word.holding(True)
 
+    def states(self, *names: str) -> bool:
+        return any(name in self._options for name in names)
+
     def option(self, *names: str) -> Value | None:
         """A word that can't be resolved, such as `$OPTIONS`, may hold any option."""
         given = [self._options[name] for name in names if name in self._options]

@@ -38,8 +38,6 @@ def lint(
         all: Also list the pairs that pass.
         github: Print annotations for GitHub Actions.
     """
-    from earmark._lint.checks import check_folder  # `earmark --help` needs no parser.
-
     if github and common.json:
         raise Invalid("Give --github or --json, not both.", field="github")
     if not dir.is_dir():
@@ -48,7 +46,7 @@ def lint(
             "of a pair are in different files.",
             field="dir",
         )
-    results = check_folder(dir)
+    results = _checked(dir)
     findings = [each for each in results if each.severity != "ok"]
     passed = [each for each in results if each.severity == "ok"]
     if github:
@@ -58,6 +56,16 @@ def lint(
         as_json = {"findings": [*map(_fields, findings)], "passed": [*map(_fields, passed)]}
         show(common, as_json, [*lines, _tally(results)])
     return CHECK_FOUND_SOMETHING if any(each.severity == "error" for each in findings) else None
+
+
+def _checked(folder: Path) -> list[Finding]:
+    try:
+        from earmark._lint.checks import check_folder  # `earmark --help` needs no parser.
+    except ModuleNotFoundError as missing:
+        raise Invalid(
+            f"lint needs its parsers, and {missing.name} is missing: pip install 'earmark[lint]'"
+        ) from None
+    return check_folder(folder)
 
 
 def _paragraph(finding: Finding) -> Iterator[Line]:

@@ -168,7 +168,9 @@ def _number(text: str, place: Place) -> Value:
     try:
         if re.fullmatch(r"0[0-7]+", digits):
             return Value(int(digits, 8), place)
-        return Value(float(digits) if re.fullmatch(r"[\d.eE+-]+", digits) else int(digits, 0), place)
+        return Value(
+            float(digits) if re.fullmatch(r"[\d.eE+-]+", digits) else int(digits, 0), place
+        )
     except ValueError:
         return unknown(place)
 

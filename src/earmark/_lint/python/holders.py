@@ -67,5 +67,9 @@ def _bases(program: Program, holder: Holder) -> Iterator[Holder]:
     for statement in statements_in(holder.file.body):
         if isinstance(statement, ast.ImportFrom) and statement.names[0].name == ANY_NAME:
             path = modules.named_by(statement, holder.file.name)
-            if path is not None and (name := modules.file_of(path)) and (base := modules.load(name)):
+            if (
+                path is not None
+                and (name := modules.file_of(path))
+                and (base := modules.load(name))
+            ):
                 yield Holder(base)

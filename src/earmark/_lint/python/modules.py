@@ -57,7 +57,7 @@ class Modules:
             return True
         is_package = bool(root) and join(root, "__init__.py") in self.project
         if root in folders_above(importer):
-            return not is_package or root == dirname(importer) and tail.endswith("config")
+            return not is_package or (root == dirname(importer) and tail.endswith("config"))
         return not is_package and join(path, "__init__.py") in self.project
 
     @cached_property

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import reduce
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from earmark._lint import folding
@@ -63,6 +64,18 @@ class Scope:
                 is_class = isinstance(outer, ast.ClassDef)  # Its names are hidden from its methods.
                 value = None if is_class else self.program.scope(self.file, outer).final(name)
         return value or (self.node and self.program.scope(self.file, None).final(name))
+
+    def reaches(self, statement: ast.stmt) -> bool | None:
+        """Whether the conditions around it hold. None if the files don't decide that."""
+        reached: bool | None = True
+        for outer in takewhile(lambda each: each is not self.node, self.file.around(statement)):
+            if isinstance(outer, ast.If):
+                taken = [statement in branch for branch in self._branches(outer)]
+                if not any(taken):
+                    return False
+                reached = reached if all(taken) else None
+            statement = outer
+        return reached
 
     def returned(self, statements: list[ast.stmt]) -> list[Value]:
         """Each value that the statements may return, up to one that they surely reach."""

@@ -33,7 +33,9 @@ def check_terraform(project: Project) -> Iterator[Finding]:
     files: dict[str, list[str]] = {}
     for file in everything:
         files.setdefault(dirname(file), []).append(file)
-    involved = project.mentioning(r'event_source_mapping|aws_sqs_queue|source\s*=\s*"\.', everything)
+    involved = project.mentioning(
+        r'event_source_mapping|aws_sqs_queue|source\s*=\s*"\.', everything
+    )
     modules = [Module(project, files, folder) for folder in dict.fromkeys(map(dirname, involved))]
     called = {module.folder_of(block) for module in modules for block in module.blocks}
     for folder in (module.folder for module in modules if module.folder not in called):
@@ -42,7 +44,9 @@ def check_terraform(project: Project) -> Iterator[Finding]:
                 yield from _check_module(Module(project, files, folder, given=given))
 
 
-def _variable_sets(project: Project, folder: str, modules: Container[str]) -> list[dict[str, Value]]:
+def _variable_sets(
+    project: Project, folder: str, modules: Container[str]
+) -> list[dict[str, Value]]:
     """One for each file that is passed with -var-file, on top of those that load themselves."""
     automatic: dict[str, Value] = {}
     chosen = []

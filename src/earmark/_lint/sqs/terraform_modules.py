@@ -110,7 +110,9 @@ class Module:
             return descend(self._variable(key, place), keys[1:])
         if name == "local" and key in self._locals:
             return descend(self._locals[key].get(key) or unknown(place), keys[1:])
-        resource = self.single(name, key) if name == "module" else self.single("resource", name, key)
+        resource = (
+            self.single(name, key) if name == "module" else self.single("resource", name, key)
+        )
         if resource is None:
             return unknown(place, "it is defined elsewhere")
         keys = keys[1:]

@@ -1,0 +1,33 @@
+"""Runs every check on a folder."""
+
+from itertools import chain
+from pathlib import Path
+
+from earmark._lint.attempt_keys import check_attempt_keys
+from earmark._lint.celery.check import check_celery
+from earmark._lint.django_q import check_django_q
+from earmark._lint.findings import Finding, collated
+from earmark._lint.laravel.check import check_laravel
+from earmark._lint.own_settings import check_stated_pairs, exclusions
+from earmark._lint.project import Project
+from earmark._lint.python.modules import Modules
+from earmark._lint.sqs.cloudformation import check_cloudformation
+from earmark._lint.sqs.serverless import check_serverless
+from earmark._lint.sqs.terraform import check_terraform
+
+
+def check_folder(root: Path) -> list[Finding]:
+    project = Project(root)
+    project.scan(exclusions(project))
+    modules = Modules(project)
+    findings = chain(
+        check_stated_pairs(project),
+        check_laravel(project),
+        check_celery(modules),
+        check_django_q(modules),
+        check_attempt_keys(modules),
+        check_cloudformation(project),
+        check_serverless(project),
+        check_terraform(project),
+    )
+    return collated([*findings, *project.refusals.values()])
