@@ -145,7 +145,8 @@ class _Search:
     def _of_statement(self, spot: Spot) -> list[_Origin]:
         statement = spot.statement
         if statement not in self._followed:
-            self._followed[statement] = found = []
+            found: list[_Origin] = []
+            self._followed[statement] = []
             if isinstance(statement, ast.FunctionDef):  # @once takes a function as its key.
                 found += self._of_function(Function(spot.scope.program, spot.scope.file, statement))
             elif value := getattr(statement, "value", None):

@@ -15,11 +15,16 @@ from earmark._lint.sqs.cloudformation import check_cloudformation
 from earmark._lint.sqs.serverless import check_serverless
 from earmark._lint.sqs.terraform import check_terraform
 
+# A syntax error may have eaten the very words that other files are picked by.
+_ALWAYS_PARSED = r"(celery|celeryconfig|settings|tasks)\.py"
+
 
 def check_folder(root: Path) -> list[Finding]:
     project = Project(root)
     project.scan(exclusions(project))
     modules = Modules(project)
+    for file in set(project.named(_ALWAYS_PARSED)) & set(modules.files):
+        modules.load(file)
     findings = chain(
         check_stated_pairs(project),
         check_laravel(project),

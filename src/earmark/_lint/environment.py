@@ -51,6 +51,11 @@ class Environment:
         why = f"{name} is set neither in the environment nor in a .env file"
         return Value(Unknown(why=why, unset=True), asked_at)
 
+    def variables(self, asked_at: Place) -> dict[str, Value]:
+        """All that its file sets."""
+        names = self.project.parse(self.file, read_assignments) if self.file else None
+        return {name: value for name in names or () if (value := self._in_file(name, asked_at))}
+
     def _in_file(self, name: str, asked_at: Place) -> Value | None:
         if self.file is None:
             return None

@@ -1,7 +1,7 @@
 """What a check reports."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias, get_args
 
@@ -71,12 +71,25 @@ def show_seconds(seconds: float) -> str:
 def collated(findings: Iterable[Finding]) -> list[Finding]:
     """The gravest first. Those that differ only in their subject become one."""
     subjects: dict[Finding, dict[str, None]] = {}
-    for finding in findings:
+    for finding in _one_for_each_unknown_clock(list(findings)):
         subjects.setdefault(replace(finding, subject=""), {})[finding.subject] = None
     return sorted(
         (replace(finding, subject=_listed(list(names))) for finding, names in subjects.items()),
         key=lambda each: (SEVERITIES.index(each.severity), each.place or ("", 0), each.subject),
     )
+
+
+def _one_for_each_unknown_clock(findings: list[Finding]) -> Iterator[Finding]:
+    """One look at such a clock settles all its jobs, so the longest limit speaks for them."""
+    groups: dict[Side, list[Finding]] = {}
+    for finding in findings:
+        if finding.severity == "unknown" and finding.clock and finding.clock.seconds is None:
+            groups.setdefault(finding.clock, []).append(finding)
+        else:
+            yield finding
+    for group in groups.values():
+        group.sort(key=lambda each: -((each.limit and each.limit.seconds) or 0))
+        yield from (replace(group[0], subject=each.subject) for each in group)
 
 
 def _listed(names: list[str]) -> str:

@@ -116,7 +116,7 @@ def either(one: Value | None, other: Value | None) -> Value:
     if isinstance(one.data, dict) and isinstance(other.data, dict):
         keys = one.data | other.data
         return one.holding({key: either(one.get(key), other.get(key)) for key in keys})
-    prefix = os.path.commonprefix([one.prefix, other.prefix])
+    prefix = os.path.commonprefix([one.prefix, other.prefix])  # noqa: RUF071 (no path)
     numbers = [each.number for each in (one, other) if each.number is not None]
     at_most = max(numbers) if len(numbers) == 2 else None
     return Value(Unknown(why=why, prefix=prefix, at_most=at_most), one.place)

@@ -22,7 +22,7 @@ _SKIPPED_FOLDERS = re.compile(
     r"|aws-sam|\w*_?cache)"
 )
 _TEST = re.compile(r"(^|/)([Tt]ests?/|test_[^/]*$|(tests?|conftest|[^/]*_test)\.py$)")
-_SOURCE = (".py", ".php", ".tf", ".yml", ".yaml")
+_SOURCE, _YAML = (".py", ".php", ".tf"), (".yml", ".yaml")
 
 
 class Unreadable(Exception):
@@ -90,7 +90,7 @@ class Project:
             head = self._head(file)
             if search(head):
                 found.append(file)
-            elif file.endswith(_SOURCE):
+            elif file.endswith(_SOURCE) or (file.endswith(_YAML) and b"\0" in head):
                 with self.reading(file):
                     _check_is_text(head)  # Or the search may have missed something.
         return found

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from posixpath import dirname, join, normpath
 from typing import NamedTuple, TypeAlias
 
 from dockerfile_parse import DockerfileParser  # type: ignore[import-untyped]
@@ -24,6 +25,7 @@ class _Line(NamedTuple):
     text: str
     place: Place
     variables: tuple[Value, ...] = ()
+    env_files: tuple[str, ...] = ()
 
 
 _Reader: TypeAlias = Callable[[str, str], list[_Line]]
@@ -71,7 +73,10 @@ def worker_commands(project: Project, pattern: str) -> list[Command]:
 
 
 def _commands(line: _Line, environment: Environment, wanted: re.Pattern[str]) -> list[Command]:
-    variables = {}
+    variables, project = {}, environment.project
+    for path in line.env_files:
+        if (file := normpath(join(dirname(line.place.file), path))) in project:
+            variables |= Environment(project, file).variables(line.place)
     for each in line.variables:
         name, _, text = each.prefix.partition("=")
         value = each.holding(text if each.known else each.blurred().data)
@@ -131,8 +136,15 @@ def _services(text: str, file: str) -> list[_Line]:
             if words and words[-1].place:
                 command = " ".join(str(word.data) for word in words).replace("$$", "$")
                 place = words[0].place or words[-1].place
-                lines.append(_Line(command, place, tuple(_service_variables(table))))
+                lines.append(
+                    _Line(command, place, tuple(_service_variables(table)), _env_files(table))
+                )
     return sorted(lines, key=lambda line: line.place)
+
+
+def _env_files(service: Value) -> tuple[str, ...]:
+    listed = service.get("env_file") or NOTHING
+    return tuple((each.get("path") or each).prefix for each in listed.items or [listed])
 
 
 def _service_variables(service: Value) -> Iterator[Value]:

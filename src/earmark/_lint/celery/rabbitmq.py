@@ -77,7 +77,7 @@ def _declared_queues(program: Program) -> Iterator[_Queue]:
                 for key in ("consumer_arguments", "queue_arguments"):
                     if value := given.get(key, _ARGUMENT):
                         clock = side(_ARGUMENT, value, per_second=_PER_SECOND)
-                        yield _Queue(name and spot.value(name).text, clock)
+                        yield _Queue(spot.value(name).text if name else None, clock)
 
 
 def _policies(project: Project) -> Iterator[_Queue]:

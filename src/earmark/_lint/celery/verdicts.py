@@ -51,7 +51,7 @@ class TaskCheck:
             return
         limit = self._limit(None)
         if self._task.declared or not self._task.calls:
-            yield self._on_each_clock(lambda clock: self._running(clock, limit))
+            yield self._on_each_clock(partial(self._running, stated=limit))
             for delay in automatic_delays(self._options):
                 yield from self._delayed(delay, limit)
         for site in self._task.calls:
@@ -59,9 +59,9 @@ class TaskCheck:
             given = spot.keywords(site.node)
             own = self._limit(given.entries.get("time_limit"))
             if own != limit:
-                yield self._on_each_clock(partial(self._running, limit=own))
-            if delay := delay_of_call(site.node, given, self._options):
-                yield from self._delayed(replace(delay, place=delay.place or site.place), own)
+                yield self._on_each_clock(partial(self._running, stated=own))
+            if asked := delay_of_call(site.node, given, self._options):
+                yield from self._delayed(asked, own)
 
     def _queue(self) -> str | None:
         if own := self._options.get("queue"):

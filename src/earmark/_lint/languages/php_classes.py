@@ -1,5 +1,6 @@
 """The classes of a PHP file, and how one inherits from another."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,6 +16,7 @@ from earmark._lint.values import Place
 
 _GRAMMAR = Language(tree_sitter_php.language_php())
 _CLASSES = ("class_declaration", "trait_declaration", "interface_declaration", "enum_declaration")
+_COMMA_ENDING_IMPORTS = re.compile(r"(\buse\s+[\w\\]+\s*\{[\w\\\s,]*),(?=\s*\})")
 NAMES = ("name", "qualified_name")
 
 
@@ -130,6 +132,7 @@ class Classes:
 
 
 def read_php(text: str, file: str) -> PhpFile:
+    text = _COMMA_ENDING_IMPORTS.sub(r"\1", text)  # PHP allows it, but the grammar doesn't.
     parsed = PhpFile(file, parse_tree(_GRAMMAR, "PHP", text))
     _declare(parsed, parsed.root)
     return parsed

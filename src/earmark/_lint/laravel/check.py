@@ -1,6 +1,6 @@
 """Pairs each job with the workers that can take it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from posixpath import dirname, join
 
@@ -74,7 +74,8 @@ def _check_app(
         with config.environment.project.reading(declared.file.name):
             job = Job(declared, config.runtime)
             yield from _check_ignored_clock(job)
-            for site in sites.get(job.name) or [None]:
+            routes: Sequence[Dispatch | None] = sites.get(job.name, ())
+            for site in routes or [None]:
                 yield from _check_job(job, site, config, workers)
 
 
@@ -82,7 +83,7 @@ def _check_worker(worker: Worker) -> Finding:
     connection, default = worker.connection, worker.config.default
     guessed = default.note.startswith("the fallback") or HINT in default.note
     if connection.has_no_clock and worker.on_default_connection and guessed:
-        why = f"{connection.name} is {default.note}, but needs no worker: you deploy with another"
+        why = f"the files only suggest {connection.name}, which would need no worker"
         clock = Side("retry_after", None, default.place, why)
         return judge(_CHECK, worker.name, clock, worker.timeout)
     return _verdict(worker, None)

@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import TYPE_CHECKING
 
@@ -105,7 +105,8 @@ class Function:
             arguments |= zip(names, given, strict=False)
             scope = Scope(self.program, self.file, self.node, arguments, called=True)
             values = scope.returned(self.node.body)
-            return reduce(folding.either, values) if values else unknown(place)
+            value = reduce(folding.either, values) if values else unknown(place)
+            return replace(value, place=place) if value.unset else value
 
     def parameters(self) -> dict[str, Value]:
         passed = unknown(self.file.place(self.node), "it is passed to the function")

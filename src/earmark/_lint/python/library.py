@@ -127,7 +127,7 @@ def _cast(kind: str, value: Value, place: Place) -> Value:
 
 
 def _timedelta(positional: dict[str, Value], keywords: Value, place: Place) -> Value:
-    parts = {**keywords.table, **positional}
+    parts = keywords.table | positional
     if any(unit not in _SECONDS or each.number is None for unit, each in parts.items()):
         return folding.unresolved(parts.values(), place)
     seconds = sum(_SECONDS[str(unit)] * (each.number or 0) for unit, each in parts.items())

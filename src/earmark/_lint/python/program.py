@@ -18,7 +18,7 @@ from earmark._lint.values import Place, Unknown, Value, unknown
 DJANGO_SETTINGS = "django.conf.settings"
 
 _MAX_CALLS, _MAX_CALL_DEPTH = 100, 6
-_LIKE_SETTINGS = re.compile(r"setting|conf")
+_LIKE_SETTINGS = re.compile(r"(settings|conf|config)(\.(base|common|defaults?|prod\w*))?$")
 
 
 class Holder(NamedTuple):
@@ -88,7 +88,9 @@ class Program:
             return Module(self, path).attribute(aliases[name].name) or unknown(place)
         if path is not None:
             return Module(self, path).attribute(name)
-        optional = any(isinstance(each, ast.Try | ast.If) for each in file.around(statement))
+        optional = any(
+            isinstance(each, ast.Try | ast.If | ast.With) for each in file.around(statement)
+        )
         hides = statement.level or _LIKE_SETTINGS.search(statement.module or "")
         if hides and name.isupper() and not optional:
             return unknown(place, "it may come from a module outside the project")

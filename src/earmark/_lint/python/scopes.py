@@ -63,7 +63,7 @@ class Scope:
             if value is None and outer is not self.node and isinstance(outer, DEFINITIONS):
                 is_class = isinstance(outer, ast.ClassDef)  # Its names are hidden from its methods.
                 value = None if is_class else self.program.scope(self.file, outer).final(name)
-        return value or (self.node and self.program.scope(self.file, None).final(name))
+        return value or (self.program.scope(self.file, None).final(name) if self.node else None)
 
     def reaches(self, statement: ast.stmt) -> bool | None:
         """Whether the conditions around it hold. None if the files don't decide that."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from posixpath import join, normpath
 
 from earmark._lint.languages.hcl import Block, Hcl, descend, read_hcl
@@ -45,7 +46,7 @@ class Resource:
     def get(self, name: str) -> Value | None:
         if name in self.block.attributes and name not in self._attributes:
             self._attributes[name] = unknown(self.block.place, "it refers to itself")
-            hcl = Hcl(self.block.place.file, lambda *path: self.module.follow(*path, self.each))
+            hcl = Hcl(self.block.place.file, partial(self.module.follow, each=self.each))
             self._attributes[name] = hcl.value(self.block.attributes[name])
         return self._attributes.get(name)
 
