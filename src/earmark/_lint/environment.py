@@ -51,6 +51,15 @@ class Environment:
         why = f"{name} is set neither in the environment nor in a .env file"
         return Value(Unknown(why=why, unset=True), asked_at)
 
+    def named_by(self, name: Value, asked_at: Place, fallback: Value | None = None) -> Value:
+        """A name that is computed from another variable is never shown: it could be a secret."""
+        value = self.get(name.prefix, asked_at, fallback)
+        if not name.note:
+            return value
+        if isinstance(value.data, Unknown):
+            value = value.holding(replace(value.data, why="its variable can't be resolved"))
+        return replace(value, note="from a variable")
+
     def variables(self, asked_at: Place) -> dict[str, Value]:
         """All that its file sets."""
         names = self.project.parse(self.file, read_assignments) if self.file else None

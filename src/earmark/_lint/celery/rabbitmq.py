@@ -15,6 +15,7 @@ from earmark._lint.values import NOTHING, Place, Value, text_of
 
 _SETTING, _POLICY, _ARGUMENT = "consumer_timeout", "consumer-timeout", "x-consumer-timeout"
 _DEFAULT_SECONDS, _PER_SECOND = 1800, 1000
+_MATCH_ALL = ("", ".", ".*", "^", "^.*", "^.*$")
 _IN_ERLANG_OR_A_FLAG = re.compile(rf"^[^%#\n]*?\b{_SETTING}[\s,=]+(\d+|undefined)\b", re.MULTILINE)
 
 
@@ -22,6 +23,7 @@ class _Queue(NamedTuple):
     name: str | None
     """None if it may be any."""
     clock: Side
+    is_every_one: bool = False
 
 
 class RabbitMq:
@@ -38,7 +40,8 @@ class RabbitMq:
         """Several if it can't be told which applies."""
         own = [each.clock for each in self._queues if queue and each.name == queue]
         possible = [each.clock for each in self._queues if None in (queue, each.name)]
-        return own[:1] or [self._server, *possible]
+        general = [each.clock for each in self._queues if each.is_every_one]
+        return own[:1] or [*(general or [self._server]), *possible]
 
 
 def _server_clocks(project: Project) -> Iterator[Side]:
@@ -85,6 +88,7 @@ def _policies(project: Project) -> Iterator[_Queue]:
         for document in project.parse(file, read_yaml) or []:
             for policy in (document.get("policies") or NOTHING).items:
                 if value := policy.get("definition", _POLICY):
-                    exact = re.fullmatch(r"\^([\w-]+)\$", text_of(policy.get("pattern")) or "")
+                    pattern = text_of(policy.get("pattern"))
+                    exact = re.fullmatch(r"\^([\w-]+)\$", pattern or "")
                     clock = side(_POLICY, value, per_second=_PER_SECOND)
-                    yield _Queue(exact[1] if exact else None, clock)
+                    yield _Queue(exact[1] if exact else None, clock, pattern in _MATCH_ALL)

@@ -119,7 +119,7 @@ class Settings:
         place = spot.scope.file.place(call)
         source = self._argument(spot, call.args[0]) if call.args else unknown(place)
         if last_name(call.func) == "config_from_envvar":
-            source = self.program.environment.get(source.prefix, place)
+            source = self.program.environment.named_by(source, place)
         if last_name(call.func) == "add_defaults":
             self._defaults = self._source(source)
         elif reached or not self._loaded.place:

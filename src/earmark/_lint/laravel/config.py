@@ -117,10 +117,10 @@ class Config:
         stock = {name: {"driver": Value(name)} for name in (*_STOCK_VARIABLES, "sqs", "sync")}
         for name, variable in _STOCK_VARIABLES.items():
             fallback = Value(_STOCK_RETRY_AFTER, None, f"Laravel's fallback of {variable}")
-            stock[name]["retry_after"] = self._env(variable, fallback, at)
+            stock[name]["retry_after"] = self._env(Value(variable), fallback, at)
         connections = [Value({name: Value(each, place) for name, each in stock.items()})]
         connections += filter(None, [own and own.get("connections")])
-        default = Value({"default": self._env("QUEUE_CONNECTION", Value("database"), at)})
+        default = Value({"default": self._env(Value("QUEUE_CONNECTION"), Value("database"), at)})
         filled = Value({"connections": overlaid(connections, place)})
         return own if own and not own.known else overlaid([default, own or default, filled], place)
 
@@ -134,15 +134,15 @@ class Config:
     def _helper(self, name: str, given: list[Value], place: Place) -> Value | None:
         key, fallback = text_of(given[0]) if given else None, next(iter(given[1:]), None)
         if key and name in ("env", "Env::get", "getenv"):
-            return self._env(key, fallback, place)
+            return self._env(given[0], fallback, place)
         if key and name in _CONFIG_READERS:
             file, *path = key.split(".")
             table = self.file(file)
             return table and (table.get(*path) or fallback)
         return None
 
-    def _env(self, name: str, fallback: Value | None, place: Place) -> Value:
-        value = self.environment.get(name, place, fallback)
+    def _env(self, name: Value, fallback: Value | None, place: Place) -> Value:
+        value = self.environment.named_by(name, place, fallback)
         word = (value.text or "").lower().strip("()")
         is_fallback = fallback and value.place == fallback.place and value.data is fallback.data
         return value.holding(_KEYWORDS[word]) if word in _KEYWORDS and not is_fallback else value

@@ -137,7 +137,7 @@ class Spot:
 
     def _contains(self, whole: Value, part: Value, falls_back: bool, place: Place) -> Value:
         if name_of(whole) == ENVIRON and part.text:
-            value = self.scope.program.environment.get(part.text, place)
+            value = self.scope.program.environment.named_by(part, place)
             return value.holding(not value.unset) if falls_back or value.known else value
         if part.scalar and whole.items and all(each.scalar for each in whole.items):
             return derived(part.data in [each.data for each in whole.items], place, [part])
@@ -168,7 +168,7 @@ class Spot:
 
     def _item(self, owner: Value, key: Value, place: Place) -> Value:
         if name_of(owner) == ENVIRON and key.text:
-            return self.scope.program.environment.get(key.text, place)
+            return self.scope.program.environment.named_by(key, place)
         if owner.items and isinstance(key.data, int) and 0 <= key.data < len(owner.items):
             return owner.items[key.data]
         return (owner.get(key.data) if key.scalar else None) or unknown(place)

@@ -54,7 +54,7 @@ def call_function(
     if _READS_A_VARIABLE.fullmatch(name) and first.text:
         fallback = keywords.get("default") or next(iter(given[1:]), None)
         fallback = None if fallback is None or fallback.data is None else fallback
-        value = environment.get(first.text, place, fallback)
+        value = environment.named_by(first, place, fallback)
         kind = name_of(keywords.get("cast") or NOTHING) or short.removeprefix("get_")
         return _cast(kind, value, place)
     if name.removeprefix("math.") in folding.NUMERIC_FUNCTIONS and given:

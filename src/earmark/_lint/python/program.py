@@ -116,7 +116,7 @@ class Program:
         holder = self.holder(self.settings).data if self.settings else None
         if not isinstance(holder, Defined):
             return unknown(place, "Django's settings can't be found")
-        missing = Unknown(why=f"the settings have no {attribute}", unset=True)
+        missing = Unknown(why="the settings don't have it", unset=True)
         return holder.attribute(attribute) or Value(missing, place)
 
     @contextmanager

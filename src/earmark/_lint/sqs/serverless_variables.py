@@ -61,12 +61,13 @@ class Variables:
                 value = choice[0]
             else:
                 address = joined(choice, place)
-                value = self._looked_up(address.text.strip(), place) if address.text else address
+                value = self._looked_up(address, place) if address.text else address
             if not value.unset:
                 break
         return value
 
-    def _looked_up(self, address: str, place: Place) -> Value:
+    def _looked_up(self, written: Value, place: Place) -> Value:
+        address = written.prefix.strip()
         if address[:1] in "'\"" or address.isdigit():
             return Value(address.strip("'\""), place)
         if _OF_CLOUDFORMATION.fullmatch(address):
@@ -78,7 +79,7 @@ class Variables:
             case "self":
                 found = self.at(self._document, *path)
             case "env":
-                return self._environment.get(key, place)
+                return self._environment.named_by(written.holding(key), place)
             case "sls" if key == "stage":
                 found = Value(self._stage(), place)
             case "param":
