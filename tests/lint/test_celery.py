@@ -1,3 +1,4 @@
+import json
 from textwrap import dedent
 
 import celery
@@ -39,6 +40,11 @@ def export(self):
     }
 
 
+def policy(pattern, milliseconds):
+    rule = {"pattern": pattern, "definition": {"consumer-timeout": milliseconds}}
+    return {"definitions.json": json.dumps({"policies": [rule]})}
+
+
 def test_a_late_task_that_outlasts_the_clock_names_both_settings(lint):
     finding = lint(
         app(LATE, "app.conf.broker_transport_options = {'visibility_timeout': 600}")
@@ -56,25 +62,45 @@ def test_a_late_task_that_outlasts_the_clock_names_both_settings(lint):
         ("acks_late=True", "", ("warning", 3600, None)),
         ("acks_late=True, time_limit=60", "", ("ok", 3600, 60)),
         ("acks_late=True, time_limit=1800", "", ("note", 3600, 1800)),
-        ("acks_late=True, time_limit=1800", "app.conf.worker_prefetch_multiplier = 1", ("ok", 3600, 1800)),
+        (
+            "acks_late=True, time_limit=1800",
+            "app.conf.worker_prefetch_multiplier = 1",
+            ("ok", 3600, 1800),
+        ),
         ("acks_late=True, soft_time_limit=60", "", ("warning", 3600, None)),
         ("acks_late=True, soft_time_limit=7200", "", ERROR[0]),
         ("", "app.conf.update(task_acks_late=True, task_time_limit=2 * 3600)", ERROR[0]),
         ("time_limit=7200", "app.conf['task_acks_late'] = True", ERROR[0]),
         ("acks_late=False", "app.conf.task_acks_late = True", ("ok", None, None)),
-        ("acks_late=True", "app.conf.task_annotations = {'jobs.export': {'time_limit': 7200}}", ERROR[0]),
+        (
+            "acks_late=True",
+            "app.conf.task_annotations = {'jobs.export': {'time_limit': 7200}}",
+            ERROR[0],
+        ),
         ("**LONG", f"LONG = dict({LATE})", ERROR[0]),
         ("base=Long", "class Long(app.Task):\n  acks_late = True\n  time_limit = 7200", ERROR[0]),
         ("base=Other", "from elsewhere import Other", ("unknown", 3600, None)),
         ("acks_late=flag(), time_limit=7200", "", ("unknown", 3600, 7200)),
         (LATE, "app.conf.task_always_eager = True", ("ok", None, None)),
-        (LATE, "app.conf.broker_transport_options['visibility_timeout'] = 30000", ("ok", 30000, 7200)),
+        (
+            LATE,
+            "app.conf.broker_transport_options['visibility_timeout'] = 30000",
+            ("ok", 30000, 7200),
+        ),
         (LATE, "app.conf.broker_transport_options = load()", ("unknown", None, 7200)),
         (LATE, "app.conf.update(load())", ("unknown", None, 7200)),
-        (LATE, "if cloudy():\n  app.conf.broker_transport_options = {'visibility_timeout': 30000}", ("unknown", None, 7200)),
-        (LATE, "if False:\n  app.conf.broker_transport_options = {'visibility_timeout': 30000}", ERROR[0]),
+        (
+            LATE,
+            "if cloudy():\n  app.conf.broker_transport_options = {'visibility_timeout': 30000}",
+            ("unknown", None, 7200),
+        ),
+        (
+            LATE,
+            "if False:\n  app.conf.broker_transport_options = {'visibility_timeout': 30000}",
+            ERROR[0],
+        ),
     ],
-)  # fmt: skip
+)
 def test_limits(lint, options, conf, verdict):
     assert lint(app(options, conf)).verdicts == [verdict]
 
@@ -113,12 +139,24 @@ def test_predefined_queues_keep_their_own_clock(lint):
         ("bind=True", "self.retry()", ("ok", 3600, 180)),
         ("default_retry_delay=7200", "...", ERROR[0]),
         ("autoretry_for=(OSError,), retry_kwargs={'countdown': 7200}", "...", ERROR[0]),
-        ("autoretry_for=(OSError,), retry_backoff=5, retry_backoff_max=7200", "...", ("ok", 3600, 20)),
-        ("autoretry_for=(OSError,), retry_backoff=5, retry_backoff_max=7200, max_retries=None", "...", ERROR[0]),
-        ("acks_late=True, time_limit=800", "export.apply_async(countdown=3000)", ("error", 3600, 3800)),
+        (
+            "autoretry_for=(OSError,), retry_backoff=5, retry_backoff_max=7200",
+            "...",
+            ("ok", 3600, 20),
+        ),
+        (
+            "autoretry_for=(OSError,), retry_backoff=5, retry_backoff_max=7200, max_retries=None",
+            "...",
+            ERROR[0],
+        ),
+        (
+            "acks_late=True, time_limit=800",
+            "export.apply_async(countdown=3000)",
+            ("error", 3600, 3800),
+        ),
         ("acks_late=True, time_limit=60", "export.apply_async(time_limit=7200)", ERROR[0]),
     ],
-)  # fmt: skip
+)
 def test_delays_and_calls(lint, options, body, verdict):
     assert verdict in lint(app(options, body=body)).verdicts
 
@@ -129,13 +167,16 @@ def test_delays_and_calls(lint, options, body, verdict):
         ({"rabbitmq.conf": "# ms\nconsumer_timeout = 3600000"}, ERROR[0]),
         ({"rabbitmq.conf": "consumer_timeout = 36000000"}, ("ok", 36000, 7200)),
         ({"advanced.config": "[{rabbit, [{consumer_timeout, undefined}]}]."}, ("ok", None, 7200)),
-        ({"compose.yml": "mq:\n  environment:\n    ARGS: -rabbit consumer_timeout 3600000"}, ERROR[0]),
+        (
+            {"compose.yml": "mq:\n  environment:\n    ARGS: -rabbit consumer_timeout 3600000"},
+            ERROR[0],
+        ),
         ({"q.py": "Queue('celery', consumer_arguments={'x-consumer-timeout': 3600000})"}, ERROR[0]),
-        ({"defs.json": '{"policies": [{"pattern": "^celery$", "definition": {"consumer-timeout": 3600000}}]}'}, ERROR[0]),
-        ({"defs.json": '{"policies": [{"pattern": ".*", "definition": {"consumer-timeout": 36000000}}]}'}, ("ok", 36000, 7200)),
-        ({"defs.json": '{"policies": [{"pattern": "c|d", "definition": {"consumer-timeout": 36000000}}]}'}, ("unknown", None, 7200)),
+        (policy("^celery$", 3600000), ERROR[0]),
+        (policy(".*", 36000000), ("ok", 36000, 7200)),
+        (policy("c|d", 36000000), ("unknown", None, 7200)),
     ],
-)  # fmt: skip
+)
 def test_rabbitmq_ignores_the_visibility_timeout_and_keeps_its_own(lint, files, verdict):
     conf = "app.conf.broker_transport_options = {'visibility_timeout': 99999}"
     assert lint(app(LATE, conf, "'amqp://mq'") | files).verdicts == [verdict]
@@ -250,11 +291,17 @@ CREATE = "from celery import Celery\napp = Celery()\n"
         {"old.py": OLD, "a.py": f"{CREATE}app.config_from_object('old')"},
         {"c.py": CONFIG, "a.py": f"import c\n{CREATE}app.config_from_object(c)"},
         {"a.py": CREATE, "b.py": f"from a import app\napp.conf.update({TABLE})"},
-        {"a.py": f"{CREATE}web.config.from_mapping(CELERY={TABLE})\napp.config_from_object(web.config['CELERY'])"},
+        {
+            "a.py": f"{CREATE}web.config.from_mapping(CELERY={TABLE})\n"
+            "app.config_from_object(web.config['CELERY'])"
+        },
         {"config.py": OLD, "a.py": f"{CREATE}app.conf.update(web.config)"},
-        {"config.py": f"class Config:\n  CELERY = {TABLE}", "a.py": "from x import OurCelery\nOurCelery()"},
+        {
+            "config.py": f"class Config:\n  CELERY = {TABLE}",
+            "a.py": "from x import OurCelery\nOurCelery()",
+        },
     ],
-)  # fmt: skip
+)
 def test_other_ways_to_configure(lint, files):
     assert lint(files).verdicts == ERROR
 

@@ -47,9 +47,10 @@ def limit_of(lint):
         "if cloudy():\n  LIMIT = 7\nelse:\n  LIMIT = 7",
         "try:\n  LIMIT = 7\nexcept OSError:\n  LIMIT = 1",
         "class A:\n  X = 7\nclass B(A): ...\nLIMIT = B.X",
-        "from pydantic_settings import BaseSettings\nclass S(BaseSettings):\n  set: int = 1\nLIMIT = S().set",
+        "from pydantic_settings import BaseSettings\n"
+        "class S(BaseSettings):\n  set: int = 1\nLIMIT = S().set",
     ],
-)  # fmt: skip
+)
 def test_it_is_folded(limit_of, code):
     assert limit_of(code) == 7
 

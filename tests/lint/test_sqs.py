@@ -46,24 +46,42 @@ def terraform(clock="", limit="900", more=""):
         (sam(), ERROR[0]),
         (sam("{VisibilityTimeout: 960}"), ("warning", 960, 900)),
         (sam("{VisibilityTimeout: 5400}"), ("ok", 5400, 900)),
-        (sam("{VisibilityTimeout: 5400}", event="Queue: !GetAtt Jobs.Arn, MaximumBatchingWindowInSeconds: 1"), ("warning", 5400, 900)),
+        (
+            sam(
+                "{VisibilityTimeout: 5400}",
+                event="Queue: !GetAtt Jobs.Arn, MaximumBatchingWindowInSeconds: 1",
+            ),
+            ("warning", 5400, 900),
+        ),
         (sam(function="Handler: x"), ("ok", 30, 3)),
         (sam(function="Handler: x", head="Globals: {Function: {Timeout: 900}}"), ERROR[0]),
         (sam(function="Timeout: !Ref T", head="Parameters: {T: {Default: '900'}}"), ERROR[0]),
-        (sam(function="Timeout: !Ref T", head="Parameters: {T: {Type: Number}}"), ("unknown", 30, None)),
-        (sam(function="Timeout: !FindInMap [M, a, b]", head="Mappings: {M: {a: {b: 900}}}"), ERROR[0]),
-        (sam(function="Timeout: !If [C, 900, 1]", head="Conditions: {C: !Equals [a, a]}"), ERROR[0]),
+        (
+            sam(function="Timeout: !Ref T", head="Parameters: {T: {Type: Number}}"),
+            ("unknown", 30, None),
+        ),
+        (
+            sam(function="Timeout: !FindInMap [M, a, b]", head="Mappings: {M: {a: {b: 900}}}"),
+            ERROR[0],
+        ),
+        (
+            sam(function="Timeout: !If [C, 900, 1]", head="Conditions: {C: !Equals [a, a]}"),
+            ERROR[0],
+        ),
         (sam(event="Queue: !Sub '${Jobs.Arn}'"), ERROR[0]),
         (sam(event="Queue: !ImportValue other"), ("unknown", None, 900)),
         (terraform(), ERROR[0]),
-        (terraform("visibility_timeout_seconds = 6 * aws_lambda_function.worker.timeout"), ("ok", 5400, 900)),
+        (
+            terraform("visibility_timeout_seconds = 6 * aws_lambda_function.worker.timeout"),
+            ("ok", 5400, 900),
+        ),
         (terraform(limit="var.t", more='variable "t" { default = 900 }'), ERROR[0]),
         (terraform(limit="var.t", more='variable "t" {}'), ("unknown", 30, None)),
         (terraform(limit="var.t", more='variable "t" {}') | {"prod.tfvars": "t = 900"}, ERROR[0]),
         (terraform(limit="local.t.a", more="locals { t = { a = 15 * 60 } }"), ERROR[0]),
         (terraform(limit="local.t", more="locals { t = local.t }"), ("unknown", 30, None)),
     ],
-)  # fmt: skip
+)
 def test_a_trigger(lint, files, verdict):
     assert lint(files).verdicts == [verdict]
 

@@ -167,8 +167,8 @@ def _keeps_the_date(node: ast.AST, spot: Spot) -> bool:
     match node:
         case ast.Attribute(attr=name):
             return name in _OF_THE_DATE
-        case ast.Subscript(slice=ast.Slice(None, ast.Constant(int(end)))):
-            return 0 < end <= _LENGTH_WITH_THE_HOUR
+        case ast.Subscript(ast.Call(function), ast.Slice(None, ast.Constant(int(end)))):
+            return last_name(function) in ("isoformat", "str") and 0 < end <= _LENGTH_WITH_THE_HOUR
         case ast.BinOp(_, ast.FloorDiv() | ast.Div(), divisor):
             return (spot.value(divisor).number or 0) >= _HOUR
         case ast.Call(ast.Attribute(attr="replace")):

@@ -1,5 +1,6 @@
 """Runs every check on a folder."""
 
+import gc
 from itertools import chain
 from pathlib import Path
 
@@ -20,6 +21,14 @@ _ALWAYS_PARSED = r"(celery|celeryconfig|settings|tasks)\.py"
 
 
 def check_folder(root: Path) -> list[Finding]:
+    gc.disable()  # Every tree is kept to the end, so collections would only walk them again.
+    try:
+        return _check(root)
+    finally:
+        gc.enable()
+
+
+def _check(root: Path) -> list[Finding]:
     project = Project(root)
     project.scan(exclusions(project))
     modules = Modules(project)

@@ -73,7 +73,8 @@ def worker_commands(project: Project, pattern: str) -> list[Command]:
 
 
 def _commands(line: _Line, environment: Environment, wanted: re.Pattern[str]) -> list[Command]:
-    variables, project = {}, environment.project
+    project = environment.project
+    variables: dict[str, Value] = {}
     for path in line.env_files:
         if (file := normpath(join(dirname(line.place.file), path))) in project:
             variables |= Environment(project, file).variables(line.place)

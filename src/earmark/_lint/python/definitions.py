@@ -7,6 +7,7 @@ from functools import cached_property, reduce
 from typing import TYPE_CHECKING
 
 from earmark._lint import folding
+from earmark._lint.python.expressions import Defined
 from earmark._lint.python.files import PythonFile, last_name
 from earmark._lint.python.library import name_of
 from earmark._lint.python.scopes import Scope
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Module:
+class Module(Defined):
     program: "Program"
     path: str
     """Without `.py`. It may be a folder."""
@@ -39,7 +40,7 @@ class Module:
 
 
 @dataclass(frozen=True)
-class Class:
+class Class(Defined):
     """It also stands for an instance that was made without arguments."""
 
     program: "Program"
@@ -84,7 +85,7 @@ class Class:
 
 
 @dataclass(frozen=True)
-class Function:
+class Function(Defined):
     program: "Program"
     file: PythonFile
     node: ast.FunctionDef | ast.AsyncFunctionDef

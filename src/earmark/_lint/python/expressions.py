@@ -1,9 +1,10 @@
 """Folds an expression, as it stands at one statement."""
 
 import ast
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import TYPE_CHECKING
 
 from earmark._lint import folding
 from earmark._lint.python.files import own_nodes
@@ -40,12 +41,13 @@ SIGNS: dict[type[ast.AST], str] = {
 }
 
 
-@runtime_checkable
-class Defined(Protocol):
+class Defined(ABC):
     """A module, class or function of the project."""
 
+    @abstractmethod
     def attribute(self, name: str) -> Value | None: ...
 
+    @abstractmethod
     def call(self, given: list[Value], keywords: Value, place: Place) -> Value: ...
 
 
