@@ -26,6 +26,7 @@ SQS = "Resources: {Q: {Type: 'AWS::SQS::Queue'}}\n"
         ("settings.py", "Q_CLUSTER = 1" + " + 1" * 50_000, "nested too deeply"),
         ("template.yaml", f"{SQS}a: " + "[" * 300 + "]" * 300, "nested too deeply"),
         ("app/Jobs/Bad.php", "<?php $a = " + "[" * 5000 + "]" * 5000 + ";", "nested too deeply"),
+        ("Procfile", "w: php artisan\N{NO-BREAK SPACE}queue:work", "no-break space"),
         ("serverless.ts", "export default { events: [{ sqs: arn }] }", "it is a program"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "bytes",

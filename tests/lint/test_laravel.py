@@ -134,6 +134,7 @@ WORK = "php artisan queue:work redis --timeout=900"
     [
         ("Procfile", f"web: serve\nworker: {WORK}", 2),
         ("deploy/w.conf", f"[program:w]\n;command=queue:work --timeout=1\ncommand={WORK}", 3),
+        ("w.conf", f'[program:w]\ncommand="{WORK}"', 2),
         ("w.service", f"[Service]\nExecStart=/usr/bin/{WORK}", 2),
         ("Dockerfile", 'FROM php\nCMD ["php", "artisan", "queue:work", "--timeout", "900"]', 2),
         ("compose.yml", f"services:\n  w:\n    command: sh -c '{WORK}'", 3),

@@ -8,7 +8,7 @@ from earmark._lint.project import Project, nearest
 from earmark._lint.values import Value, text_of
 from earmark._lint.worker_commands import Arguments, worker_commands
 
-_COMMANDS = r"(?s)celery(?=[\s\"']).{0,300}?\bworker\b"
+_COMMANDS = r"(?s)celery(?![\w./-]).{0,300}?\bworker\b"
 _FLAGS = {
     "task_time_limit": ("--time-limit",),
     "task_soft_time_limit": ("--soft-time-limit",),

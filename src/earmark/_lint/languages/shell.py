@@ -60,8 +60,12 @@ class Script:
             self._variables[name] = value if certain else either(value, self._variables.get(name))
 
     def _command(self, node: Node, wanted: re.Pattern[str]) -> Iterator[Command]:
+        if "\N{NO-BREAK SPACE}" in source(node):
+            why = "a worker's command has a no-break space, which doesn't separate words"
+            raise Unreadable(why, "Type a plain space", line_of(node))
         variables, words = dict(self._variables), []
-        for part in parts(node):
+        for written in parts(node):
+            part = parts(written)[0] if written.type == "command_name" else written
             if part.type == "variable_assignment":
                 variables[source(field(part, "name"))] = self._word(field(part, "value"))
             elif part.type in ("string", "raw_string") and wanted.search(inner := source(part)):
