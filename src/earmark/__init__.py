@@ -34,10 +34,12 @@ if TYPE_CHECKING:
     from earmark._client.acts import Act, AsyncAct, current
     from earmark._client.claims import AsyncClaim, Claim
     from earmark._client.clients import AsyncClient, Client, aconnect, connect
+    from earmark._client.credentials.loans import AsyncCredential, Credential
     from earmark._client.handles import AsyncDelegation, AsyncHold, Delegation, Hold
     from earmark._client.once import once, use
     from earmark._results import Audit, Envelope, Event, Limit, Report, Status
     from earmark._results.shared import Done, Effect, Fact, Record
+    from earmark.adapters.meter import meter, metering
 else:
     _LOADED_ON_FIRST_USE = (
         "_results",
@@ -45,6 +47,7 @@ else:
         "_client.clients",
         "_client.acts",
         "_client.once",
+        "adapters.meter",
     )
 
     def __getattr__(name):
@@ -65,12 +68,14 @@ __all__ = [
     "AsyncAct",
     "AsyncClaim",
     "AsyncClient",
+    "AsyncCredential",
     "AsyncDelegation",
     "AsyncHold",
     "Audit",
     "Claim",
     "ClaimLost",
     "Client",
+    "Credential",
     "Delegation",
     "Done",
     "Duplicate",
@@ -102,6 +107,8 @@ __all__ = [
     "aconnect",
     "connect",
     "current",
+    "meter",
+    "metering",
     "once",
     "use",
 ]

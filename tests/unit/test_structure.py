@@ -9,7 +9,8 @@ import pytest
 import earmark
 
 SOURCE = Path(earmark.__file__).parent
-LAYERS = ["errors", "_values", "_results", "_rules", "_queries", "_stores", "_engine", "_client"]
+LAYERS = ["errors", "_values", "_results", "_rules", "_queries", "_stores", "_engine"]
+LAYERS += ["_wire", "_client"]
 NO_IO = {"os", "time", "random", "socket", "sqlite3", "psycopg", "threading", "asyncio", "pathlib"}
 
 
@@ -17,7 +18,7 @@ def imports_of(layer):
     for file in [*SOURCE.glob(f"{layer}.py"), *SOURCE.glob(f"{layer}/**/*.py")]:
         for node in ast.walk(ast.parse(file.read_text("utf-8"))):
             if isinstance(node, ast.ImportFrom):
-                yield node.module.split(".")
+                yield from ([*node.module.split("."), alias.name] for alias in node.names)
             elif isinstance(node, ast.Import):
                 yield from (alias.name.split(".") for alias in node.names)
 

@@ -1,25 +1,29 @@
 """Sees one call of `act` through: start, run or verify, and report how it ended."""
 
 import logging
+import os
 import shlex
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
+
+from msgspec.structs import replace
 
 from earmark._client.act_plans import Plan
 from earmark._client.acts import Act, AsyncAct, Frame, RunningAct, frames
 from earmark._client.claims import AsyncClaim, Claim, ClaimHandle
 from earmark._client.flows import Call, Flow, NeverCalled
 from earmark._client.handles import AsyncHold, Hold, HoldHandle
+from earmark._client.heartbeat import MAX_LATE_GRANTS, always_late, is_late
 from earmark._client.link import Link
 from earmark._client.twins import Acting
-from earmark._engine.jobs import Job
+from earmark._engine.jobs import Job, new_request_id
 from earmark._queries.shared import GetEffect
 from earmark._results.shared import Done, Effect
 from earmark._rules.shared.claims import Take
 from earmark._rules.shared.effect_end import EndRun, RenewRun, Run
-from earmark._rules.shared.effect_rows import effect_id
 from earmark._rules.shared.effect_start import Start
 from earmark._values.names import quoted
 from earmark._values.payloads import as_type, return_type, to_json
@@ -57,16 +61,16 @@ class ActRunner(Acting):
             )
         patience, verifications = self._patience(self._plan.wait), 0
         while True:
-            start, run = yield from self._start()
-            effect = start.effect
+            start = yield from self._start()
+            effect, run = start.effect, start.run
             match start.outcome:
-                case "run":
+                case "run" if run:
                     return (yield from self._run(start, run))
                 case "done":
                     return self._stored_result(effect)
                 case "in_doubt":
                     raise _in_doubt(start)
-                case "verify":
+                case "verify" if run:
                     if found := (yield from self._verify(start, run)):
                         return found.result
                     if (verifications := verifications + 1) == _MAX_VERIFICATIONS:
@@ -81,13 +85,32 @@ class ActRunner(Acting):
 
     def _is_reentry(self) -> bool:
         return any(
-            frame.act.id == effect_id(self._link.engine.ledger_id, self._key)
+            frame.ledger_id == self._link.engine.ledger_id
             for frame in frames.get()
             if frame.act.key == self._key and not frame.is_over
         )
 
-    def _start(self) -> Flow[tuple[Start, Run]]:
-        job = Job(self._plan.start, self._link.caller(self._actor))
+    def _start(self) -> Flow[Start]:
+        """A grant that is heard of late is confirmed first, as another may have taken over."""
+        runner, confirming = new_request_id(), False
+        for _ in range(MAX_LATE_GRANTS):
+            asked_at = time.monotonic()
+            start = yield from self._ask_to_start(runner, confirming)
+            if start.outcome == "again":
+                yield from self._call_off(runner)
+                runner, confirming = new_request_id(), False
+            elif start.run and is_late(asked_at, self._plan.start.lease, confirming):
+                confirming = True
+            else:
+                return start
+        yield from self._call_off(runner)
+        raise always_late(quoted(self._key))
+
+    def _call_off(self, runner: str) -> Flow[Effect | None]:
+        return self._record(EndRun(Run(self._key, runner), "not_done"))
+
+    def _ask_to_start(self, runner: str, confirming: bool) -> Flow[Start]:
+        job = Job(replace(self._plan.start, runner=runner), self._link.caller(self._actor))
         try:
             start: Start = yield job
         except Refused as refusal:
@@ -96,23 +119,22 @@ class ActRunner(Acting):
             self._tally(refusal)
             raise
         except Unavailable as cause:
-            if job.resent:  # The start may have landed, and would end in a needless doubt.
-                undo = EndRun(Run(self._key, job.request_id), "not_done")
+            if job.resent or confirming:  # It may have landed, and would end in a needless doubt.
+                undo = EndRun(Run(self._key, runner), "not_done")
                 with suppress(Unavailable):
                     yield partial(self._link.spool.keep, Job(undo, job.caller), undo, cause)
             raise
-        hold, lease = start.hold, start.lease
-        money = (hold.id, hold.envelope) if hold else (None, None)
-        claim = (lease.name, lease.fence) if lease else (None, None)
-        return start, Run(self._key, job.request_id, start.effect.attempt, *money, *claim)
+        return start
 
     def _run(self, start: Start, run: Run) -> Flow[Any]:
+        pid = os.getpid()
         try:
             result = yield from self._call(self._plan.fn, start, run)
         except GeneratorExit:
             raise
         except BaseException as error:
-            yield from self._report_failure(run, error)
+            if pid == os.getpid():  # A forked child's exit is not the end of its parent's run.
+                yield from self._report_failure(run, error)
             if isinstance(error, NeverCalled):
                 raise Invalid(str(error), field="fn") from None
             raise
@@ -140,7 +162,8 @@ class ActRunner(Acting):
         return Done((yield from self._report_done(run, found.result, verifying=True)))
 
     def _call(self, function: Callable[[Any], Any], start: Start, run: Run) -> Flow[Any]:
-        link, lease, frame = self._link, self._plan.start.lease, Frame(self._act(start))
+        link, lease = self._link, self._plan.start.lease
+        frame = Frame(self._act(start), link.engine.ledger_id)
         renewal = link.keep_renewing(RenewRun(run, lease), self._actor, lease)
         outer = frames.set((*(each for each in frames.get() if not each.is_over), frame))
         try:

@@ -8,12 +8,13 @@ from queue import Empty, SimpleQueue
 from typing import Any, Protocol
 from weakref import ref
 
-from earmark._engine.engine import Engine
+from earmark._client.transport import Transport
 from earmark._engine.jobs import Job
 from earmark._rules.base import Caller, Command
 from earmark._values.times import SECOND
 from earmark.errors import Unavailable
 
+MAX_LATE_GRANTS = 6
 _EARLY_SHARE = 0.25
 _RETRY_SECONDS = 0.25
 
@@ -89,7 +90,9 @@ class Renewal:
 
     __slots__ = ("__weakref__", "_caller", "_command", "_engine", "_every", "_last", "due", "slack")
 
-    def __init__(self, engine: Engine, command: Command[Any], caller: Caller, lease: int) -> None:
+    def __init__(
+        self, engine: Transport, command: Command[Any], caller: Caller, lease: int
+    ) -> None:
         self._engine, self._command, self._caller = engine, command, caller
         self._every = lease / SECOND / 3
         self._last: Job[Any] | None = None
@@ -111,3 +114,15 @@ class Renewal:
 
 def _ends_renewals(job: Job[Any]) -> bool:
     return job.answer is False if job.error is None else not isinstance(job.error, Unavailable)
+
+
+def is_late(asked_at: float, lease: int, confirming: bool = False) -> bool:
+    """Whether so much of a lease went by on its way here that it must be renewed before use."""
+    return time.monotonic() - asked_at > lease / SECOND * (2 if confirming else 1) / 3
+
+
+def always_late(what: str) -> Unavailable:
+    return Unavailable(
+        f"The lease on {what} ran out each time before this process heard of it, so nothing is "
+        "permitted. Ask for a longer lease, or keep the event loop free."
+    )

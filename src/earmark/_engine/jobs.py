@@ -6,11 +6,14 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import Any, Generic, TypeAlias, TypeVar
+from copy import copy
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from earmark._rules.base import Caller, Command, Locks
 
 T = TypeVar("T")
+
+_MAX_PAUSE_SECONDS = 0.25
 
 Waker: TypeAlias = Callable[[list["Job[Any]"]], None]
 
@@ -25,6 +28,13 @@ def new_request_id() -> str:
     return f"{time.time_ns() // 1_000_000:012x}{_random.getrandbits(80):020x}"
 
 
+class Idempotency(NamedTuple):
+    """Digests of an HTTP caller's `Idempotency-Key`, and of the request that it came with."""
+
+    key: str
+    fingerprint: str
+
+
 class Job(Generic[T]):
     __slots__ = (
         "_unfinished",
@@ -35,6 +45,7 @@ class Job(Generic[T]):
         "error",
         "finished",
         "found_locks",
+        "idempotency",
         "queued",
         "request_id",
         "resent",
@@ -58,6 +69,7 @@ class Job(Generic[T]):
         self.request_id = request_id or new_request_id()
         self.resent = resent
         """An earlier try may have been committed."""
+        self.idempotency: Idempotency | None = None
         self.withdrawn = False
         """Nobody wants it any more; skip it unless it may have been committed."""
         self.queued = self.finished = False
@@ -68,6 +80,9 @@ class Job(Generic[T]):
         self.waker: Waker | None = None
         self._unfinished = threading.Lock()
         self._unfinished.acquire()
+
+    def is_given_up(self, now: float) -> bool:
+        return self.deadline <= now or (self.withdrawn and not self.resent)
 
     def wait(self) -> T:
         if not self.finished:
@@ -92,3 +107,20 @@ def finish(jobs: Iterable[Job[Any]]) -> None:
             by_waker[job.waker].append(job)
     for wake, waiting in by_waker.items():
         wake(waiting)
+
+
+def fail(jobs: list[Job[Any]], error: Exception) -> None:
+    for job in jobs:
+        job.error = error if len(jobs) == 1 else copy(error)  # Each caller adds its own notes.
+    finish(jobs)
+
+
+def mark(jobs: list[Job[Any]], trouble: str, *, resent: bool) -> None:
+    for job in jobs:
+        job.trouble, job.resent = trouble, job.resent or resent
+
+
+def retry_pause(pause: float) -> float:
+    """Sleep, and return the next pause. The first retry comes at once."""
+    time.sleep(pause)
+    return min(max(0.005, 2 * pause), _MAX_PAUSE_SECONDS)

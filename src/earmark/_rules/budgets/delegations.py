@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from earmark._results import DelegationInfo
-from earmark._rules.base import Command, Key, Locks, Tx
+from earmark._rules.base import Command, Key, Locks, Tx, new_id
 from earmark._rules.budgets.admission import admit
 from earmark._rules.budgets.counting import change_delegation
 from earmark._rules.budgets.expiry import end_delegation
@@ -21,6 +21,7 @@ from earmark._rules.budgets.places import (
 from earmark._rules.budgets.rows import DelegatedPathRow, DelegationRow, EnvelopeRow
 from earmark._rules.budgets.scans import OpenDelegations
 from earmark._rules.freezes import refuse_if_frozen
+from earmark._rules.parties import joined_by
 from earmark._values.amounts import Units, amount_text, show_units
 from earmark._values.times import Micros, show_time, to_datetime
 from earmark.errors import AlreadySettled, KeyConflict, NotFound
@@ -72,6 +73,7 @@ def delegate(command: Delegate, tx: Tx) -> DelegationInfo:
     if earlier and earlier.is_live(tx.now):
         if command.key is None or (earlier.key, earlier.requested) != (command.key, command.amount):
             raise occupied(tx, earlier, place.unit)
+        earlier = replace(earlier, parties=joined_by(earlier, tx.caller.actor))
         renewed = _extended(tx, earlier, place, command.ttl, earlier.amount)
         return renewed.info(place.unit, tx.now, replayed=True)
     if earlier and earlier.is_overdue(tx.now):
@@ -80,7 +82,7 @@ def delegate(command: Delegate, tx: Tx) -> DelegationInfo:
     payer, caller = payer_at(tx, place), tx.caller
     admit(tx, place, payer, command.amount, already_held=None)
     row = DelegationRow(
-        id="d_" + tx.request_id,
+        id=new_id(tx, DelegationRow, "d_"),
         path=path,
         root=place.root,
         home=place.home.path,
