@@ -68,8 +68,8 @@ def parse_everything(root):
 
 def lint(root, jobs):
     done = subprocess.run([sys.executable, "-m", "earmark", "lint", root], capture_output=True)
-    if not done.stdout.splitlines()[-1].startswith(f"{jobs:,} errors".encode()):
-        raise SystemExit(f"It should have found {jobs:,} errors.")
+    if f"\n{jobs:,} errors".encode() not in done.stdout:
+        raise SystemExit(f"It should have found {jobs:,} errors. {done.stderr.decode()}")
 
 
 def timed(function, *arguments):

@@ -9,9 +9,9 @@ from earmark._cli.failures import CHECK_FOUND_SOMETHING
 from earmark._cli.options import DEFAULTS, Common
 from earmark._cli.output import show
 from earmark._cli.terminal import Line, escaped, text
-from earmark._cli.wording import counted
 from earmark._lint.findings import UNLIMITED, Finding, Side, show_seconds
 from earmark._values.names import quoted
+from earmark._words.wording import counted
 from earmark.errors import Invalid
 
 _COLOURS = {"error": "red", "warning": "yellow", "unknown": "cyan", "note": "blue", "ok": "green"}
