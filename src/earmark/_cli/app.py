@@ -85,6 +85,7 @@ COMMANDS = {
         "backup": "keeping:backup",
         "copy": "keeping:copy",
         "prune": "keeping:prune",
+        "lint": "lint:lint",
     },
     "Learn": {
         "demo": "demo:demo",
