@@ -86,7 +86,7 @@ DURATION_OR_0 = Kind(_LENGTH, partial(parse_duration, allow_zero=True), _seconds
 LEASE = Kind(_LENGTH, lambda value, _: parse_lease(value), _seconds)
 MOMENT = Kind({"type": "string", "format": "date-time"}, parse_moment, to_datetime)
 SECRET = Kind({"type": "string", "format": "password", "minLength": 1}, parse_secret, str.__str__)
-WEB_ADDRESS = Kind({"type": "string", "format": "uri"}, parse_web_address)
+WEB_ADDRESS = Kind({"type": "string", "format": "uri"}, parse_web_address, str.__str__)
 HEADER = Kind(_text(500, "Authorization: Bearer {secret}"), parse_header)
 LABELS = Kind(
     {"type": "object", "additionalProperties": {"type": "string"}, "maxProperties": MAX_LABELS},
