@@ -2,6 +2,8 @@
 
 from typing import Protocol
 
+from earmark.errors import Forbidden
+
 _PARTIES_KEPT = 64
 
 
@@ -14,6 +16,21 @@ class Shared(Protocol):
 
 def is_party(row: Shared, actor: str) -> bool:
     return actor == row.actor or actor in row.parties
+
+
+def foreign_hold(id: str, owner: str) -> Forbidden:
+    return Forbidden(
+        f"Hold {id} is {owner}'s, and you can settle only a hold that you made or replayed. "
+        "Leave it to them, or ask an operator."
+    )
+
+
+def guarded_hold(id: str) -> Forbidden:
+    return Forbidden(f"The server settles hold {id} from what the provider reports.")
+
+
+def foreign_effect(runner: str) -> Forbidden:
+    return Forbidden(f"You have not run this effect; {runner} has. Ask an operator.")
 
 
 def joined_by(row: Shared, actor: str) -> tuple[str, ...]:

@@ -36,7 +36,7 @@ from earmark._wire.kinds import (
     nullable,
     shape,
 )
-from earmark._wire.routes import PREFIX, listing, route
+from earmark._wire.routes import ONLY_OWN, PREFIX, listing, route
 from earmark.errors import Invalid
 
 _PERIOD = Kind(choice(Period).schema, lambda value, _: parse_period(value))
@@ -98,9 +98,10 @@ ROUTES = (
         Field("at_least", AMOUNT, None),
         Field("on_expire", choice(Literal["release", "doubt"]), "release"), make=_reserve),
     route("commit", settling.Commit, "Record what a hold spent; without `actual`, as an estimate.",
-        *_ON_HOLD, Field("actual", AMOUNT, None)),
+        *_ON_HOLD, Field("actual", AMOUNT, None), ONLY_OWN),
     route("release", settling.Release, "Give a hold's room back, as nothing was spent.",
-        *_ON_HOLD, Field("attempt", count(0), None), Field("only_undo_replay", FLAG, False)),
+        *_ON_HOLD, Field("attempt", count(0), None), Field("only_undo_replay", FLAG, False),
+        ONLY_OWN),
     route("book", settling.Book, "Record spend that has happened. A negative amount is a refund.",
         _ENVELOPE, Field("amount", SIGNED_AMOUNT), *_DESCRIPTION, _AT),
     route("status", GetStatus, "What is spent, reserved and available.", _ENVELOPE, _AT),
@@ -116,7 +117,7 @@ ROUTES = (
     listing("holds/list", listings.ListHolds, "Holds and bookings, newest first.",
         PREFIX, Field("state", choice(HoldState, "open"), None), Field("actor", WORD, None)),
     route("holds/extend", holds.Extend, "Keep a hold for longer, or grow it to a new total.",
-        *_ON_HOLD, *_NEW_TERMS),
+        *_ON_HOLD, *_NEW_TERMS, ONLY_OWN),
     route("holds/doubt", settling.Doubt, "Keep a hold's room until it is known what it spent.",
         *_ON_HOLD, Field("cause", WORD, "an unknown outcome")),
     route("holds/adjust", settling.Adjust, "Correct what a hold has booked.",

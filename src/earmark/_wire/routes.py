@@ -10,7 +10,7 @@ from earmark._engine.receipts import answer_type
 from earmark._queries.paging import foreign_cursor
 from earmark._rules.base import Listing, Query
 from earmark._values.names import maybe_note
-from earmark._wire.kinds import NAME, Field, Kind, count, shape
+from earmark._wire.kinds import FLAG, NAME, Field, Kind, count, shape
 from earmark.errors import Invalid
 
 T = TypeVar("T")
@@ -80,3 +80,4 @@ def _position(cursor: Any, field: str) -> str | None:
 _CURSOR = Kind({"type": "string", "description": "The last page's `next`."}, _position, _cursor)
 
 PREFIX = Field("prefix", NAME, None)
+ONLY_OWN = Field("only_own", FLAG, False)

@@ -29,7 +29,7 @@ from earmark._wire.kinds import (
     many,
     shape,
 )
-from earmark._wire.routes import MAX_PAGE_OF_VALUES, PREFIX, listing, route
+from earmark._wire.routes import MAX_PAGE_OF_VALUES, ONLY_OWN, PREFIX, listing, route
 from earmark.errors import Invalid
 
 _SHORTEST_SECRET = 16
@@ -106,7 +106,7 @@ ROUTES = (
     route("effects/end", effect_end.EndRun, "Report how a run ended.",
         _RUN, Field("outcome", choice(Literal["done", "not_done", "unknown"])),
         Field("verifying", FLAG, False), Field("result", json_value(), None),
-        Field("cause", WORD, None)),
+        Field("cause", WORD, None), ONLY_OWN),
     route("effects/resolve", effect_end.Resolve, "Settle a doubt, after asking the provider.",
         _KEY, Field("done", FLAG), Field("result", json_value(), "null")),
     route("effects/erase", effect_end.EraseResult, "Remove the result. The key stays used.", _KEY),

@@ -19,7 +19,7 @@ from earmark._rules.budgets.places import (
 )
 from earmark._rules.budgets.rows import DelegationRow, EnvelopeRow, HoldRow
 from earmark._rules.credentials import loans, refreshing
-from earmark._rules.parties import is_party
+from earmark._rules.parties import foreign_effect, foreign_hold, guarded_hold, is_party
 from earmark._rules.shared import claims, effect_end, effect_start, facts, rates, records
 from earmark._rules.shared.effect_rows import locked_effect
 from earmark._rules.tokens import TokenRow
@@ -76,7 +76,7 @@ def _reserve(command: holds.Reserve, tx: Tx, token: TokenRow) -> None:
     _take_room(tx, token, command.path, "call" if command.guarded else "spend")
     earlier = hold_under(tx, command.path, command.key)[1] if command.key else None
     if earlier and earlier.guarded and earlier.envelope == command.path:
-        raise _guarded(earlier)
+        raise guarded_hold(earlier.id)
 
 
 def _book(command: settling.Book, tx: Tx, token: TokenRow) -> None:
@@ -97,16 +97,9 @@ def _may_settle(tx: Tx, token: TokenRow, id: str) -> Place:
         "manage", hold.envelope
     ):
         if hold.guarded:
-            raise _guarded(hold)
-        raise Forbidden(
-            f"Hold {id} is {hold.actor}'s, and you can settle only a hold that you made or "
-            "replayed. Leave it to them, or ask an operator."
-        )
+            raise guarded_hold(id)
+        raise foreign_hold(id, hold.actor)
     return place
-
-
-def _guarded(hold: HoldRow) -> Forbidden:
-    return Forbidden(f"The server settles hold {hold.id} from what the provider reports.")
 
 
 def _settle(command: holds.OnHold, tx: Tx, token: TokenRow) -> None:
@@ -180,7 +173,7 @@ def _own_run(command: effect_end.EndRun | effect_end.RenewRun, tx: Tx, token: To
     calls_off = isinstance(command, effect_end.EndRun) and command.outcome == "not_done"
     never_landed = run.request not in (row.runner, row.verifier) and not (run.hold or run.claim)
     if not is_party(row, token.actor) and not (calls_off and never_landed):
-        raise Forbidden(f"You have not run this effect; {row.actor} has. Ask an operator.")
+        raise foreign_effect(row.actor)
     if run.hold:
         _may_settle(tx, token, run.hold)
     if run.claim and (row.runner, row.claim, row.fence) != (run.request, run.claim, run.fence):

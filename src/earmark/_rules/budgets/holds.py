@@ -80,6 +80,7 @@ class Reserve(NewHold, frozen=True):
 class Extend(OnHold, frozen=True):
     ttl: int | None
     amount: Units | None
+    only_own: bool = False
 
 
 def reserve(command: Reserve, tx: Tx) -> HoldInfo:
@@ -132,7 +133,7 @@ def _replay(tx: Tx, command: Reserve, hold: HoldRow, expires_at: Micros | None) 
 
 
 def extend(command: Extend, tx: Tx) -> HoldInfo:
-    hold, place = find_hold(tx, command.id)
+    hold, place = find_hold(tx, command.id, command.only_own)
     hold = lapse(tx, hold, place)
     if hold.state not in OPEN_STATES:
         raise AlreadySettled(

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from earmark._rules.base import Key, Locks, Tx
 from earmark._rules.budgets.rows import DelegatedPathRow, DelegationRow, EnvelopeRow, HoldRow
+from earmark._rules.parties import foreign_hold, guarded_hold, is_party
 from earmark._values.names import prefixes, root_of
 from earmark.errors import NotFound
 
@@ -105,11 +106,17 @@ def place_of(tx: Tx, home: str, delegation: str | None) -> Place:
     return _lock_place(tx, place_inside(tx, tx.need(DelegationRow, delegation)))
 
 
-def find_hold(tx: Tx, id: str) -> tuple[HoldRow, Place]:
+def find_hold(tx: Tx, id: str, only_own: bool = False) -> tuple[HoldRow, Place]:
+    """`only_own` holds a caller with all rights to the rule that binds an agent's token."""
     hold = tx.get(HoldRow, id)
     if hold is None:
         raise NotFound(f"There is no hold {id}. List them with `earmark holds --all`.", name=id)
-    return hold, place_of(tx, hold.home, hold.delegation)
+    place = place_of(tx, hold.home, hold.delegation)
+    if only_own and hold.guarded:
+        raise guarded_hold(id)
+    if only_own and not is_party(hold, tx.caller.actor):
+        raise foreign_hold(id, hold.actor)
+    return hold, place
 
 
 def payer_at(tx: Tx, place: Place) -> str:

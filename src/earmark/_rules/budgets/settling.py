@@ -27,6 +27,7 @@ from earmark.errors import AlreadySettled, Invalid
 class Commit(OnHold, frozen=True):
     actual: Units | None
     """None books the amount held, as an estimate."""
+    only_own: bool = False
 
     def repeats_safely(self) -> bool:
         return True
@@ -35,6 +36,7 @@ class Commit(OnHold, frozen=True):
 class Release(OnHold, frozen=True):
     attempt: int | None
     only_undo_replay: bool = False
+    only_own: bool = False
 
     def repeats_safely(self) -> bool:
         return self.attempt is not None
@@ -55,7 +57,7 @@ class Book(NewHold, frozen=True):
 
 
 def commit(command: Commit, tx: Tx) -> HoldInfo:
-    hold, place = find_hold(tx, command.id)
+    hold, place = find_hold(tx, command.id, command.only_own)
     actual = command.actual
     if hold.state != "committed":
         spent = hold.amount if actual is None else actual
@@ -123,7 +125,7 @@ def _settle(
 
 
 def release(command: Release, tx: Tx) -> HoldInfo:
-    hold, place = find_hold(tx, command.id)
+    hold, place = find_hold(tx, command.id, command.only_own)
     if hold.state == "committed":
         raise _already_committed(tx, hold, place)
     hold = lapse(tx, hold, place)

@@ -10,6 +10,7 @@ from earmark._rules.base import Caller, Command, Key, Locks, Tx
 from earmark._rules.budgets.places import find_hold, tree_locks
 from earmark._rules.budgets.rows import OPEN_STATES, HoldRow
 from earmark._rules.budgets.settling import Commit, Doubt, Release, commit, doubt, release
+from earmark._rules.parties import foreign_effect, is_party
 from earmark._rules.shared.claims import ClaimRow, claim_locks, release_if_held, renew_if_held
 from earmark._rules.shared.effect_rows import (
     SILENT_RUNNER,
@@ -43,6 +44,7 @@ class EndRun(Command[Effect | None], frozen=True):
     result: str | None = None
     """None with "done" if the result can't be stored."""
     cause: str | None = None
+    only_own: bool = False
 
     def likely_locks(self) -> Locks:
         return tree_locks(self.run.envelope) if self.run.envelope else ()
@@ -124,6 +126,8 @@ def end_run(command: EndRun, tx: Tx) -> Effect | None:
     run, row = command.run, locked_effect(tx, command.run.key)
     if row is None:
         return None  # Its start never landed.
+    if command.only_own and not is_party(row, tx.caller.actor):
+        raise foreign_effect(row.actor)
     is_latest = row.runner == run.request
     claim, fence = (row.claim, row.fence) if is_latest else (run.claim, run.fence)
     came_first = None
