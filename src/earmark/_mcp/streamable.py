@@ -1,0 +1,28 @@
+"""Answers one HTTP request, with nothing kept for the next."""
+
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.requests import Request
+from starlette.types import Message, Send
+
+from earmark._mcp.server import Runner, create_server
+from earmark._values.scopes import Scope
+
+
+async def answer(
+    request: Request, body: bytes, send: Send, run: Runner, scope: Scope | None
+) -> None:
+    unread = [{"type": "http.request", "body": body}]
+
+    async def receive() -> Message:
+        return unread.pop() if unread else await request.receive()
+
+    # No check of Host or Origin: a proxy may have any name, and a web page that reaches this
+    # port has no token to send.
+    manager = StreamableHTTPSessionManager(
+        create_server(run, scope),
+        json_response=True,
+        stateless=True,
+        json_cancel_on_disconnect=True,
+    )
+    async with manager.run():
+        await manager.handle_request(request.scope, receive, send)
