@@ -12,6 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from earmark._mcp.endpoint import McpEndpoint
 from earmark._server.api import Api
 from earmark._server.context import Context
 from earmark._server.courier import Courier
@@ -61,6 +62,7 @@ def create_app(context: Context, *, sweeps: bool = True) -> Starlette:
         Route("/v1/batch", api.batch, methods=["POST"]),
         Route("/v1/events", Events(context).stream),
         Route("/v1/{name:path}", api.operation, methods=_ANY_METHOD),
+        Route("/mcp", McpEndpoint(context)),
         Route("/healthz", health),
         Route("/openapi.json", openapi),
         Route("/metrics", partial(metrics, context)),
