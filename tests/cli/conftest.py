@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import signal
@@ -69,6 +70,36 @@ def cli(ledger, capsys, monkeypatch, tmp_path):
     for name in ("FORCE_COLOR", "TTY_COMPATIBLE", "NO_COLOR"):
         monkeypatch.delenv(name, raising=False)
     return Cli(capsys)
+
+
+@pytest.fixture
+def pipe(monkeypatch):
+    """Sets what the next command finds on stdin."""
+
+    def piped(content):
+        raw = content.encode() if isinstance(content, str) else content
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(raw)))
+
+    return piped
+
+
+@pytest.fixture
+def under_token(server, client, cli, monkeypatch):
+    """Sends the next commands through a server, under a new token."""
+
+    def switch(actor, *allow):
+        monkeypatch.setenv("EARMARK_URL", server.url)
+        monkeypatch.setenv("EARMARK_TOKEN", client.tokens.create(actor, allow).token)
+        monkeypatch.delenv("EARMARK_ACTOR", raising=False)
+
+    return switch
+
+
+@pytest.fixture(params=["direct", "server"])
+def either_way(request):
+    """On the file, and through a server as an admin. Take it before `client`."""
+    if request.param == "server":
+        request.getfixturevalue("under_token")("test", "admin")
 
 
 @pytest.fixture

@@ -38,6 +38,11 @@ COMMANDS = {
         "adjust": "spending:adjust",
         "delegate": "delegations:delegate",
         "close": "delegations:close",
+        "requests ask": "requests:ask",
+        "requests list": "requests:list_requests",
+        "requests show": "requests:show_request",
+        "requests approve": "requests:approve",
+        "requests deny": "requests:deny",
     },
     "Share state": {
         "run": "run:run",
@@ -77,6 +82,22 @@ COMMANDS = {
     },
     "Serve": {
         "serve": "serve:serve",
+        "mcp": "mcp:mcp",
+        "token create": "tokens:create",
+        "token show": "tokens:show_token",
+        "token list": "tokens:list_tokens",
+        "token revoke": "tokens:revoke",
+        "credentials put": "credentials:put",
+        "credentials list": "credentials:list_credentials",
+        "credentials show": "credentials:show_credential",
+        "credentials probe": "credentials:probe",
+        "credentials rotate": "credentials:rotate",
+        "credentials retire": "credentials:retire",
+        "credentials revoke": "credentials:revoke",
+        "webhooks set": "webhooks:set_webhook",
+        "webhooks list": "webhooks:list_webhooks",
+        "webhooks remove": "webhooks:remove",
+        "webhooks test": "webhooks:test",
     },
     "Maintain": {
         "audit": "upkeep:audit",
@@ -89,16 +110,23 @@ COMMANDS = {
 
 FAMILIES = {
     "envelope": "Create, change or top up an envelope.",
+    "requests": "Ask for more budget, or answer those who ask.",
     "effects": "Find once-only effects, and settle those in doubt.",
     "claims": "Take a name for yourself, or see who has it.",
     "records": "Read and write JSON values, with version checks.",
     "rates": "Set, list or pause rate limits.",
     "facts": "Record or read what was seen, for as long as it holds.",
+    "token": "Make, inspect or revoke the tokens that agents show a server.",
+    "credentials": "Store, probe and rotate providers' keys.",
+    "webhooks": "Say where a server sends alerts.",
 }
 """The help for each first word of the commands that have two."""
 
 _RUN_USAGE = "earmark run --key KEY [OPTIONS] -- COMMAND..."
 _INSTEAD_OF_RUNNING = ("--help", "-h", "--version")
+# A stray argument of these may be the secret, so no complaint repeats it.
+_TAKE_A_SECRET = ("credentials put", "credentials rotate", "webhooks set")
+_STRAY = (UnusedCliTokensError, UnknownOptionError)
 
 
 def parse(tokens: list[str]) -> Callable[[], int | None]:
@@ -117,6 +145,11 @@ def parse(tokens: list[str]) -> Callable[[], int | None]:
             ours if first == "run" else tokens, print_error=False, exit_on_error=False
         )
     except CycloptsError as error:
+        if " ".join(words) in _TAKE_A_SECRET and isinstance(error, _STRAY):
+            raise Invalid(
+                "An argument is unknown or one too many. A secret never goes on the command line: "
+                f"pipe it in, or type it when asked. {see_help}"
+            ) from None
         raise Invalid(f"{_complaint(error)} {see_help}") from None
     if first == "run" and "key" in bound.kwargs:  # And not its help.
         program = tokens[len(ours) + 1 :]

@@ -1,4 +1,4 @@
-"""What the user sees when something goes wrong: one line, and never a password."""
+"""What the user sees when something goes wrong: one line, and never a password or a token."""
 
 import logging
 import os
@@ -16,13 +16,15 @@ from earmark.errors import (
 )
 
 CHECK_FOUND_SOMETHING = 1
+REFUSED = 3
 RUN_FAILED = 125
 """Any failure of `run` itself, as the usual statuses may be its command's."""
 _UNEXPECTED = 70
-_STATUSES = {Invalid: 2, NotFound: 2, Refused: 3, Unavailable: 4, Duplicate: 5}
+_STATUSES = {Invalid: 2, NotFound: 2, Refused: REFUSED, Unavailable: 4, Duplicate: 5}
 
 # The library's advice spells a URL out with the word PASSWORD, which must stay readable.
 _PASSWORD = re.compile(r"(://[^/:@\s]*:)(?!PASSWORD@)\S*(?=@)|(password=)[^\s&'\"]+")
+_TOKEN = re.compile(r"\bemk_[\w-]{20,}")
 _DATABASE_URL = re.compile(r"(?!--url=)(-[\w-]+=)?postgres\w*(\+\w+)?://", re.IGNORECASE)
 
 
@@ -79,7 +81,7 @@ def _surprise(error: Exception) -> str:
 
 
 def _masked(message: str) -> str:
-    return _PASSWORD.sub(r"\1\2***", message)
+    return _TOKEN.sub("emk_***", _PASSWORD.sub(r"\1\2***", message))
 
 
 def _tell(label: str, style: str, message: str) -> None:

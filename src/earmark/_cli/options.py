@@ -34,6 +34,7 @@ Amount = Annotated[str | None, Parameter(metavar="AMOUNT")]
 Duration = Annotated[str | None, Parameter(metavar="DURATION")]
 Moment = Annotated[str | None, Parameter(metavar="TIME")]
 Name = Annotated[str | None, Parameter(metavar="NAME")]
+Permissions = Annotated[list[str] | None, Parameter(metavar="ACTION:PREFIX")]
 Words = Annotated[str | None, Parameter(metavar="TEXT")]
 """Values stay text until the library parses them, so that its checks and messages apply."""
 

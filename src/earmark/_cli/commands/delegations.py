@@ -4,12 +4,18 @@ from datetime import datetime
 from typing import Annotated
 
 from cyclopts import Parameter
+from msgspec.structs import asdict
 
+from earmark._cli.commands.tokens import handed_over
 from earmark._cli.connecting import now, open_ledger
-from earmark._cli.options import DEFAULTS, Common, Words
+from earmark._cli.options import DEFAULTS, Common, Permissions, Words
 from earmark._cli.output import show
+from earmark._client.clients import Client
 from earmark._client.handles import Delegation
+from earmark._results.access import Token
+from earmark._values.scopes import parse_permissions
 from earmark._words.wording import moment, money
+from earmark.errors import Invalid, NotFound, Refused
 
 
 def delegate(
@@ -20,6 +26,8 @@ def delegate(
     *,
     key: Words = None,
     ttl: Annotated[str, Parameter(metavar="DURATION")] = "1h",
+    with_token: bool = False,
+    allow: Permissions = None,
     common: Common = DEFAULTS,
 ) -> None:
     """Set an amount aside for a worker to spend from.
@@ -32,11 +40,20 @@ def delegate(
         amount: How much to set aside.
         key: Names the job, so that a retry gets the same delegation.
         ttl: When it expires. Defaults to 1h.
+        with_token: Also make the worker's token, which spends in PATH/NAME alone.
+        allow: What else that token may do, such as claim:ticket. Repeat it for several.
     """
+    if allow and not with_token:
+        raise Invalid("--allow is for the worker's token. Add --with-token.", field="allow")
+    more = parse_permissions(allow) if allow else ()
     with open_ledger(common) as em:
         sub = em.delegate(path, name, amount, key=key, ttl=ttl)
-    verb = "Already delegated" if sub.replayed else "Delegated"
-    show(common, sub, f"{verb} {terms(sub, now(em))}.")
+        made = _token_for(em, sub, name, more) if with_token else None
+    news = f"{'Already delegated' if sub.replayed else 'Delegated'} {terms(sub, now(em))}."
+    if made is None:
+        return show(common, sub, news)
+    result = asdict(sub._info) | {"token": made.token, "token_id": made.id}
+    return show(common, result, [news, *handed_over(made)])
 
 
 def close(path: str, /, *, common: Common = DEFAULTS) -> None:
@@ -51,6 +68,15 @@ def close(path: str, /, *, common: Common = DEFAULTS) -> None:
         sub = em.delegations.get(path)
         sub.close()
     show(common, sub, f"{sub.path} is {sub.state}. What was neither spent nor held has gone back.")
+
+
+def _token_for(em: Client, sub: Delegation, worker: str, more: tuple[str, ...]) -> Token:
+    try:
+        return em.tokens.create(worker, [f"spend:{sub.path}", *more])
+    except (Invalid, NotFound, Refused):
+        if not sub.replayed:  # No worker could use it, and it would keep the room.
+            sub.close()
+        raise
 
 
 def terms(sub: Delegation, now: datetime) -> str:

@@ -1,6 +1,7 @@
 """`earmark effects`"""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -17,7 +18,7 @@ from earmark._results.shared import Effect
 from earmark._values.payloads import same_json, to_json
 from earmark._wire.arguments import parse_count
 from earmark._words.wording import how_to_settle, moment, money, process
-from earmark.errors import Invalid
+from earmark.errors import Forbidden, Invalid
 
 _STYLES = {"running": "cyan", "in_doubt": "bold yellow", "done": "green", "not_done": "dim"}
 _NO_RESULT = {"erased": "erased", "unstorable": "could not be stored"}
@@ -60,7 +61,10 @@ def show_effect(key: str, /, *, common: Common = DEFAULTS) -> None:
     """
     with open_ledger(common) as em:
         effect = em.effects.get(key)
-        hold = em.holds.get(effect.hold_id) if effect.hold_id and not common.json else None
+        hold = None
+        if effect.hold_id and not common.json:
+            with suppress(Forbidden):  # A token may see the effect and not its money.
+                hold = em.holds.get(effect.hold_id)
     show(common, effect, _described(effect, hold, now(em)))
 
 

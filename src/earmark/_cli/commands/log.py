@@ -25,7 +25,7 @@ from earmark._values.names import root_of
 from earmark._values.times import parse_duration, to_datetime, to_micros
 from earmark._wire.arguments import maybe_count
 from earmark._words.sentences import WITHOUT_MONEY, sentence
-from earmark.errors import Unavailable
+from earmark.errors import Forbidden, Invalid, NotFound, Unavailable
 
 T = TypeVar("T")
 
@@ -118,9 +118,17 @@ class _Reader:
         if event.kind == "envelope.set" and "unit" in event.data:
             self._units[root] = event.data["unit"]
         elif root not in self._units:
-            envelopes = self._answer(self.em.envelopes.list)
-            self._units |= {root: ""} | {each.path: each.unit for each in envelopes}
+            self._units |= {root: ""} | self._answer(self._visible_units)
+            if not self._units[root]:  # A worker's token sees a delegation, and no envelope.
+                with suppress(Forbidden, Invalid, NotFound):
+                    self._units[root] = self._answer(lambda: self.em.status(event.subject)).unit
         return self._units[root]
+
+    def _visible_units(self) -> dict[str, str]:
+        try:
+            return {root_of(each.path): each.unit for each in self.em.envelopes.list()}
+        except Forbidden:
+            return {}
 
     def _page(self, after: int, size: int, newest: bool) -> JournalPage:
         filters = (self.subject, self.actor, self.since, after, size, self.kind, newest)

@@ -1,6 +1,7 @@
 """`earmark serve`"""
 
 import os
+import signal
 import sys
 from hashlib import blake2b
 from ipaddress import ip_address
@@ -38,6 +39,8 @@ def serve(
 
     with open_ledger(common, create=True) as em:
         server = Server(em, host, port)
+        # uvicorn takes this over only once it runs, which is after we say that it listens.
+        signal.signal(signal.SIGTERM, server.handle_exit)
         lines = [f"Serving {address(em)} at {server.url}"]
         token_file = None
         if token := _first_token(em):

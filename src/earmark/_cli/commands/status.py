@@ -17,6 +17,7 @@ from earmark._values.names import EVERYTHING, is_under, prefixes
 from earmark._values.times import maybe_moment
 from earmark._wire.arguments import maybe_path
 from earmark._words.wording import freeze_text
+from earmark.errors import Forbidden
 
 _COUNTED = 100
 
@@ -35,7 +36,7 @@ def status(path: str | None = None, /, *, at: Moment = None, common: Common = DE
     with open_ledger(common) as em:
         trees = _trees(em, path, ask(em, query))
         freezes = [each for each in ask(em, ListFreezes()) if _touches(each, path)]
-        doubts = 0 if common.json else len(em.effects.list(state="in_doubt", limit=_COUNTED + 1))
+        doubts = 0 if common.json else _doubts(em)
     lines: list[Line] = [*draw(trees, em.actor, now(em))] or [
         f"There are no envelopes in {address(em)} yet. "
         "Create one with `earmark envelope set PATH --cap N`."
@@ -46,6 +47,13 @@ def status(path: str | None = None, /, *, at: Moment = None, common: Common = DE
         lines += ["", (_in_doubt(doubts), "bold yellow")]
     results = [_result(tree, freezes) for tree in trees]
     show(common, results if path is None else results[0], lines)
+
+
+def _doubts(em: Client) -> int:
+    try:
+        return len(em.effects.list(state="in_doubt", limit=_COUNTED + 1))
+    except Forbidden:  # A token for money alone sees no effects.
+        return 0
 
 
 def _in_doubt(count: int) -> str:
