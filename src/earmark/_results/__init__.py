@@ -45,6 +45,7 @@ class Envelope(Struct, frozen=True):
     limits: tuple[Limit, ...]
     enforce: bool
     alert_at: tuple[Decimal, ...]
+    pad: float | Literal["auto"] | None = None
 
 
 class HoldInfo(Struct, frozen=True, gc=False):
@@ -69,6 +70,9 @@ class HoldInfo(Struct, frozen=True, gc=False):
     granted_at: datetime
     expires_at: datetime | None
     settled_at: datetime | None
+    padding: Decimal
+    """The part of `amount` that the envelope added to the estimate. `notice` says why."""
+    notice: str | None
 
 
 class DelegationInfo(Struct, frozen=True):
@@ -172,13 +176,17 @@ class Audit(Struct, frozen=True):
 
 
 class ReportRow(Struct, frozen=True):
-    """`spent` is `stated + estimated + refunds`. `in_doubt` and `held` are not spent yet."""
+    """`spent` is `stated + estimated + refunds + outside`. `in_doubt` and `held` aren't spent yet.
+
+    `outside` is what bills and usage tables add to that, or a final bill takes from it.
+    """
 
     group: str | None
     spent: Decimal
     stated: Decimal
     estimated: Decimal
     refunds: Decimal
+    outside: Decimal
     overage: Decimal
     in_doubt: Decimal
     held: Decimal

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from earmark._engine.operations import RULES
 from earmark._queries import access, listings, planning, shared
+from earmark._queries.estimates import ListEstimates
 from earmark._queries.journal import JournalPage, ReadJournal, read_journal
 from earmark._queries.status import ListStatuses
 from earmark._results import Event
@@ -18,6 +19,7 @@ from earmark.errors import NotFound
 
 LISTED: dict[type, Action] = {
     ListStatuses: "spend",
+    ListEstimates: "spend",
     listings.ListEnvelopes: "spend",
     listings.ListHolds: "spend",
     listings.ListDelegations: "spend",
@@ -31,8 +33,8 @@ LISTED: dict[type, Action] = {
 }
 
 _KINDS: dict[Action, str] = {
-    "spend": "envelope limit hold spend refund delegation shadow request freeze alert.overage "
-    "alert.expired alert.threshold alert.budget_request",
+    "spend": "envelope limit hold spend refund delegation shadow request freeze usage "
+    "alert.overage alert.expired alert.threshold alert.budget_request",
     "act": "effect alert.in_doubt alert.late_effect",
     "claim": "claim",
     "write": "record",

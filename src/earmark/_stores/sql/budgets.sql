@@ -43,6 +43,8 @@ SELECT * FROM counters WHERE envelope = :envelope AND period = :period;
 SELECT id FROM holds WHERE root = :root
 UNION ALL
 SELECT id FROM delegations WHERE root = :root AND state = 'open'
+UNION ALL
+SELECT source FROM usage WHERE under(envelope, :root)
 LIMIT 1;
 
 -- name: usage_history
@@ -141,3 +143,18 @@ WHERE root = :root AND state = 'committed' AND granted_at >= :since AND granted_
     AND under(envelope, :path)
 GROUP BY quarter_hour(granted_at)
 ORDER BY 1;
+
+-- name: latest_settled
+-- The inner limit bounds the search when few of the tree's holds are this actor's.
+SELECT * FROM (
+    SELECT * FROM holds WHERE root = :root ORDER BY granted_at DESC LIMIT 2000
+) AS latest
+WHERE under(home, :path) AND actor = :actor AND coalesce(kind, '') = :kind
+    AND state = 'committed' AND NOT estimated AND attempt > 0
+ORDER BY granted_at DESC;
+
+-- name: estimate_outcomes
+SELECT actor, kind, amount, padding, actual, overage
+FROM holds
+WHERE root = :root AND granted_at >= :since AND under(envelope, :path)
+    AND state = 'committed' AND NOT estimated AND attempt > 0;
