@@ -28,6 +28,7 @@ SCRIPTS = {
         ("status", "ads"),
         ("status proj/ads/w2", "now closed"),
         ("report proj/ads", "16.00"),
+        ("estimates --json", '"actor": "a"'),
         ("log", "15.00 USD"),
         ("log {hold}", "10.00 USD"),
         ("freezes", "Nothing is frozen"),

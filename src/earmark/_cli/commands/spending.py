@@ -118,6 +118,7 @@ def release(
     news = {
         "released": f"Released {what}.",
         "expired": f"The hold of {what} had expired, so its room is back already.",
+        "committed": f"Not released: a bill shows spend, so {_spent(hold)} is committed.",
     }
     show(common, hold, news.get(hold.state, f"Not released: another attempt holds {what}."))
 

@@ -120,6 +120,7 @@ async def release(
     news = {
         "released": f"Released {_held(hold)}.",
         "expired": f"The hold of {_held(hold)} had expired, so its room is back already.",
+        "committed": f"Not released: a bill shows spend, so {_spent(hold)} is committed.",
     }
     taken_over = "Not released: a later attempt has this hold now, and will settle it."
     return reply(news.get(hold.state, taken_over), hold)
