@@ -29,6 +29,7 @@ from earmark.errors import AlreadySettled, Invalid
 class Commit(OnHold, frozen=True):
     actual: Units | None
     """None books the amount held, as an estimate."""
+    only_own: bool = False
 
     def repeats_safely(self) -> bool:
         return True
@@ -39,6 +40,7 @@ class Release(OnHold, frozen=True):
     only_undo_replay: bool = False
     keeps_doubt: bool = False
     """That this attempt did nothing says nothing about an earlier one."""
+    only_own: bool = False
 
     def repeats_safely(self) -> bool:
         return self.attempt is not None
@@ -59,7 +61,7 @@ class Book(NewHold, frozen=True):
 
 
 def commit(command: Commit, tx: Tx) -> HoldInfo:
-    hold, place = find_hold(tx, command.id)
+    hold, place = find_hold(tx, command.id, command.only_own)
     actual = command.actual
     if hold.state != "committed" or (actual is not None and hold.estimated):
         hold, spent = lapse(tx, hold, place), hold.amount if actual is None else actual
@@ -167,7 +169,7 @@ def _settle(
 
 
 def release(command: Release, tx: Tx) -> HoldInfo:
-    hold, place = find_hold(tx, command.id)
+    hold, place = find_hold(tx, command.id, command.only_own)
     if hold.state == "committed":
         raise _already_committed(tx, hold, place)
     hold = lapse(tx, hold, place)
