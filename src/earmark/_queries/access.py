@@ -13,7 +13,7 @@ from earmark._rules.credentials.rows import (
     find_secret,
     opened,
 )
-from earmark._rules.tokens import AllTokens, TokenRow, find_token, token_info
+from earmark._rules.tokens import AllTokens, find_token, narrow_token, token_info
 from earmark._rules.webhooks import AllWebhooks
 from earmark.errors import Invalid
 
@@ -77,8 +77,8 @@ def get_token(query: GetToken, tx: Tx) -> Token:
 
 def list_tokens(query: ListTokens, tx: Tx) -> list[Token]:
     rows = list(tx.stream(AllTokens(query.actor, query.after)))
-    if tx.token_id and not tx.need(TokenRow, tx.token_id).scope.is_admin:
-        rows = [row for row in rows if tx.token_id in (row.id, *row.ancestors)]
+    if own := narrow_token(tx):
+        rows = [row for row in rows if own.id in (row.id, *row.ancestors)]
     return [token_info(tx, row) for row in islice(rows, query.limit)]
 
 

@@ -105,7 +105,7 @@ def create_token(command: CreateToken, tx: Tx) -> Token:
         id, command.digest, command.actor, command.allow, command.note, (), (),
         tx.caller.actor, tx.now, expires_at,
     )  # fmt: skip
-    if tx.token_id and not (lead := tx.need(TokenRow, tx.token_id)).scope.is_admin:
+    if lead := narrow_token(tx):
         row = _minted(tx, row, lead)
     tx.put(row)
     data = {"allow": row.allow, "expires_at": maybe_datetime(row.expires_at)}
@@ -138,6 +138,12 @@ def live_token(tx: Tx, digest: str) -> TokenRow:
         ended = "has expired" if state == "expired" else "was revoked"
         raise Forbidden(f"Your token {row.id} {ended}. Ask for a new one.", bad_token=True)
     return row
+
+
+def narrow_token(tx: Tx) -> TokenRow | None:
+    """The caller's token, unless the caller has all rights."""
+    row = tx.need(TokenRow, tx.token_id) if tx.token_id else None
+    return None if row is None or row.scope.is_admin else row
 
 
 def find_token(tx: Tx, id: str) -> TokenRow:
@@ -180,7 +186,8 @@ def _minted(tx: Tx, row: TokenRow, lead: TokenRow) -> TokenRow:
         raise Forbidden(f"Tokens can be minted from each other at most {MAX_ANCESTORS} deep.")
     below = row.actor != lead.actor and is_under(row.actor, lead.actor)
     actor = row.actor if below else parse_actor(f"{lead.actor}/{row.actor}")
-    if any(not other.ancestors for other in tx.scan(_TokensOf(actor))):
+    namesakes = tx.scan(_TokensOf(actor))
+    if any(not other.ancestors or other.created_by != lead.actor for other in namesakes):
         raise Forbidden(f"The name {quoted(actor)} belongs to another agent. Pick another.")
     spending = [prefix for action, prefix in row.scope.permissions if action in ("spend", "call")]
     return replace(
@@ -197,7 +204,7 @@ def _delegation_at(tx: Tx, path: str, lead: TokenRow) -> str:
     place = None if path == EVERYTHING else find_place(tx, path)
     if place is None or place.delegation is None or not lead.may_take_room_in(place):
         raise Forbidden(
-            f"A worker's token can spend only in a delegation of yours, and {path} isn't one. "
+            f"A worker's token can spend only in a delegation, and {path} isn't one. "
             "Delegate an amount first, and name its path."
         )
     return place.delegation

@@ -25,7 +25,7 @@ from earmark._rules.shared.effect_rows import locked_effect
 from earmark._rules.tokens import TokenRow
 from earmark._values.names import EVERYTHING, parent_of
 from earmark._values.scopes import Action
-from earmark.errors import Forbidden
+from earmark.errors import Forbidden, KeyConflict
 
 Guard: TypeAlias = Callable[[Any, Tx, TokenRow], None]
 
@@ -169,6 +169,12 @@ def _start_effect(command: effect_start.StartEffect, tx: Tx, token: TokenRow) ->
         _take_room(tx, token, command.spend[0])
     if command.rate:
         scope.require("throttle", command.rate.name)
+    row = locked_effect(tx, command.key)
+    if row and row.is_leased(tx.now) and command.runner == (row.verifier or row.runner):
+        # Whoever names the running try is told to go ahead.
+        is_own = is_party(row, token.actor) if row.verifier else row.actor == token.actor
+        if not is_own:
+            raise KeyConflict("Another agent's try has that runner. Name yours at random.")
 
 
 def _own_run(command: effect_end.EndRun | effect_end.RenewRun, tx: Tx, token: TokenRow) -> None:
@@ -181,6 +187,8 @@ def _own_run(command: effect_end.EndRun | effect_end.RenewRun, tx: Tx, token: To
     never_landed = run.request not in (row.runner, row.verifier) and not (run.hold or run.claim)
     if not is_party(row, token.actor) and not (calls_off and never_landed):
         raise Forbidden(f"You have not run this effect; {row.actor} has. Ask an operator.")
+    if run.request == row.runner and row.actor != token.actor:
+        raise Forbidden(f"That run is {row.actor}'s. Report on your own.")
     if run.hold:
         _may_settle(tx, token, run.hold)
     if run.claim and (row.runner, row.claim, row.fence) != (run.request, run.claim, run.fence):

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from earmark._rules.base import Tx
-from earmark._rules.credentials.rows import OnCredential, find_credential
+from earmark._rules.credentials.rows import CredentialRow, OnCredential, find_credential
 from earmark._rules.credentials.versions import add_version, make_current, without_refresh
 from earmark._rules.freezes import refuse_if_frozen
 from earmark.errors import InDoubt
@@ -51,7 +51,7 @@ def start_refresh(command: StartRefresh, tx: Tx) -> RefreshTurn:
         tx.emit("credential.refreshing", row.name, {"version": row.version})
         return "yours"
     if tx.now < (row.refresh_until or 0):
-        return "yours" if row.refresher == command.refresher else "wait"
+        return "yours" if _is_refreshing(tx, row, command.refresher) else "wait"
     # Providers answer a second use by revoking all that came from the token.
     raise InDoubt(
         f"{row.refreshing_actor}'s refresh of {row.name} ended without an answer, so the token may "
@@ -61,7 +61,9 @@ def start_refresh(command: StartRefresh, tx: Tx) -> RefreshTurn:
 
 def renew_refresh(command: RenewRefresh, tx: Tx) -> bool:
     row = find_credential(tx, command.name)
-    if is_running := row.refresher == command.refresher and tx.now < (row.refresh_until or 0):
+    if is_running := _is_refreshing(tx, row, command.refresher) and tx.now < (
+        row.refresh_until or 0
+    ):
         tx.put(replace(row, refresh_until=tx.now + command.lease))
     return is_running
 
@@ -69,7 +71,7 @@ def renew_refresh(command: RenewRefresh, tx: Tx) -> bool:
 def end_refresh(command: EndRefresh, tx: Tx) -> None:
     """A new token is taken however late it comes, unless an admin has stored one since."""
     row = find_credential(tx, command.name)
-    if row.refresher != command.refresher:
+    if not _is_refreshing(tx, row, command.refresher):
         return
     if command.secret is not None:
         make_current(tx, *add_version(tx, row, command.secret), "refreshed")
@@ -78,3 +80,8 @@ def end_refresh(command: EndRefresh, tx: Tx) -> None:
     elif row.refresh_until is not None:
         tx.put(replace(row, refresh_until=None))
         tx.emit("alert.refresh_in_doubt", row.name, {"version": row.version})
+
+
+def _is_refreshing(tx: Tx, row: CredentialRow, refresher: str) -> bool:
+    """Callers name their own tries, and two agents may pick one name."""
+    return (row.refresher, row.refreshing_actor) == (refresher, tx.caller.actor)
