@@ -10,6 +10,7 @@ from earmark._rules.base import Caller, Command, Key, Locks, Tx
 from earmark._rules.budgets.places import find_hold, tree_locks
 from earmark._rules.budgets.rows import OPEN_STATES, HoldRow
 from earmark._rules.budgets.settling import Commit, Doubt, Release, commit, doubt, release
+from earmark._rules.parties import is_party
 from earmark._rules.shared.claims import ClaimRow, claim_locks, release_if_held, renew_if_held
 from earmark._rules.shared.effect_rows import (
     SILENT_RUNNER,
@@ -18,6 +19,7 @@ from earmark._rules.shared.effect_rows import (
     find_effect,
     locked_effect,
 )
+from earmark._rules.tokens import narrow_token
 from earmark._values.names import quoted
 from earmark.errors import AlreadySettled, InProgress
 
@@ -210,7 +212,7 @@ def _mark_done(
     tx: Tx, row: EffectRow, result: str | None, by: str, run: Run | None = None
 ) -> EffectRow:
     is_at_work = row.state == "running" and row.is_leased(tx.now)
-    own_hold = run is None or run.hold == row.hold or not is_at_work
+    own_hold = run is None or run.hold == row.hold or (not is_at_work and _may_book(tx, row.hold))
     if row.hold and not own_hold:
         # That later run settles its hold when it ends. No lease is left to tell if it dies.
         doubt(Doubt(row.hold, None, "an earlier run finished first"), tx)
@@ -233,6 +235,12 @@ def _mark_done(
     tx.put(row)
     tx.emit("effect.done", row.key, {"by": by, "result": row.result_state, "hold": row.hold})
     return row
+
+
+def _may_book(tx: Tx, hold: str | None) -> bool:
+    """An agent's late news is taken, but its token settles no hold of a later run."""
+    token = narrow_token(tx)
+    return not (hold and token) or is_party(find_hold(tx, hold)[0], token.actor)
 
 
 def _mark_not_done(tx: Tx, row: EffectRow, by: str, cleared: int) -> EffectRow:
