@@ -58,3 +58,9 @@ def test_audit_finds_an_edit_by_hand(used, url, edit, told):
 def test_the_tables_can_be_queried_in_plain_units(used, url):
     [(amount, actual)] = run_sql(url, "SELECT amount, actual FROM holds WHERE key = 'k'")
     assert (str(amount), str(actual)) == ("5", "7")
+
+
+def test_an_empty_note_is_no_difference(em):
+    em.envelopes.set("noted")
+    assert em.reserve("noted", 1, note="").note == em.book("noted", 1, note="").note == ""
+    assert em.audit().problems == []

@@ -205,7 +205,7 @@ def description(hold: HoldRow) -> dict[str, Any]:
     if hold.requested != hold.amount:
         data["requested"] = amount_text(hold.requested)
     for field in ("key", "kind", "note", "labels", "delegation"):
-        if value := getattr(hold, field):
+        if (value := getattr(hold, field)) not in (None, {}):
             data[field] = value
     return data
 

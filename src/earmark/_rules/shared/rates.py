@@ -8,7 +8,7 @@ from earmark._rules.base import Command, Key, Locks, Row, Tx
 from earmark._rules.freezes import refuse_if_frozen
 from earmark._values.amounts import Units, amount_text, to_decimal
 from earmark._values.rates import parse_rate
-from earmark._values.times import SECOND, Micros, to_datetime
+from earmark._values.times import MAX_DURATION, SECOND, Micros, to_datetime
 from earmark.errors import Invalid, NotFound, RateLimited
 
 
@@ -156,7 +156,7 @@ def rate_limited(row: RateRow, now: Micros, delay: int) -> RateLimited:
         f"{row.name} {state}, and your turn would be in {delay / SECOND:,.2f} s. "
         "Try again then, or pass wait= to book that turn.",
         name=row.name,
-        retry_at=to_datetime(now + delay),
+        retry_at=to_datetime(now + min(delay, MAX_DURATION)),
         retry_after=delay / SECOND,
         behind=row.last_actor,
     )
