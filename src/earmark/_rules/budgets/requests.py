@@ -103,6 +103,8 @@ def ask(command: Ask, tx: Tx) -> BudgetRequest:
 
 
 def approve(command: Approve, tx: Tx) -> BudgetRequest:
+    if command.amount == 0:
+        raise Invalid("Grant more than 0, or deny the request.", field="amount")
     row = _pending(tx, command.id)
     amount = row.amount if command.amount is None else command.amount
     place = find_place(tx, row.envelope)
@@ -115,7 +117,8 @@ def approve(command: Approve, tx: Tx) -> BudgetRequest:
         whose = payer if gauge.per_actor else None
         top_up(TopUp(gauge.path, more, f"request {row.id}", gauge.period, whose), tx)
     for each in inside:
-        extend_delegation(ExtendDelegation(each.id, each.path, None, each.amount + amount), tx)
+        total = max(each.amount, each.spent + each.held) + amount
+        extend_delegation(ExtendDelegation(each.id, each.path, None, total), tx)
     raised = dict.fromkeys([*(g.path for g, _ in shortfalls), *(each.path for each in inside)])
     row = replace(row, state="approved", granted=amount, raised=tuple(raised))
     return _decide(tx, row, command.note)
@@ -134,10 +137,10 @@ def find_request(tx: Tx, id: str) -> RequestRow:
 
 
 def _shortfalls(gauges: list[Gauge], amount: Units, delegated: bool) -> list[tuple[Gauge, Units]]:
-    """The tightest limit rises by the amount, and any other only as far as it would then bind."""
+    """The room grows by the amount. A limit rises only as far as that takes, overruns included."""
     wanted = amount if delegated else (most_available(gauges, None) or 0) + amount
-    rooms = ((gauge, gauge.room) for gauge in gauges if gauge.enforce)
-    return [(gauge, wanted - room) for gauge, room in rooms if room is not None and room < wanted]
+    rooms = ((g, g.cap - g.spent - g.held) for g in gauges if g.enforce and g.cap is not None)
+    return [(gauge, wanted - room) for gauge, room in rooms if room < wanted]
 
 
 def _pending(tx: Tx, id: str) -> RequestRow:
