@@ -23,7 +23,7 @@ from earmark._values.names import parse_name
 from earmark._values.secrets import parse_header, parse_secret, parse_web_address
 from earmark._values.times import Duration
 from earmark._wire.arguments import maybe_count, maybe_path, parse_function
-from earmark.errors import EarmarkError, Invalid, Outdated, Unavailable
+from earmark.errors import EarmarkError, Invalid, NotFound, Outdated, Unavailable
 
 _OnKey = Callable[[str], Any]
 
@@ -151,7 +151,10 @@ class CredentialCalls(Acting):
     def _end(self, name: str, version: int, revoke: _OnKey | None) -> Flow[None]:
         if revoke is not None:
             # The provider comes first: once the key is erased here, nobody could name it there.
-            key = yield from self._ask(RevealSecret(name, version))
+            try:
+                key = yield from self._ask(RevealSecret(name, version))
+            except NotFound:
+                return  # Another rotation has just ended it.
             try:
                 yield Call(revoke, (key.secret,))
             except NeverCalled as why:

@@ -1,5 +1,6 @@
 """Asks a provider whether a key works."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -31,6 +32,8 @@ def ask_provider(
 def _over_http(info: CredentialInfo, secret: str) -> tuple[Health, str | None]:
     import httpx2
 
+    if not re.fullmatch(r"[!-~]([ -~]*[!-~])?", secret):  # The HTTP library would log it.
+        return "unverified", "the key has a line break or another character that no header takes"
     name, _, value = info.header.partition(":")
 
     def status(headers: dict[str, str]) -> int:

@@ -17,7 +17,7 @@ from earmark._rules.credentials.rows import (
 )
 from earmark._rules.freezes import refuse_if_frozen
 from earmark._values.times import Micros, maybe_datetime, show_time, to_datetime
-from earmark.errors import Outdated
+from earmark.errors import Invalid, Outdated
 
 
 class Loan(Struct, frozen=True):
@@ -107,6 +107,11 @@ def return_loan(command: ReturnLoan, tx: Tx) -> bool:
 def report_rejection(command: ReportRejection, tx: Tx) -> Rejection:
     credential = find_credential(tx, command.name)
     secret = find_secret(tx, credential, command.version)
+    if secret.state == "staged":
+        raise Invalid(
+            f"Version {secret.version} of {secret.name} was never lent. Name the one that you got.",
+            field="version",
+        )
     replaced = credential.version not in (None, secret.version)
     if secret.ended is not None:
         then = f"Version {credential.version} is current." if replaced else "There is no other."
