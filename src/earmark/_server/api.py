@@ -27,6 +27,7 @@ from earmark.errors import EarmarkError, Invalid, NotFound, Refused
 
 _decode_batch = msgspec.json.Decoder(Batch).decode
 _LONGEST_WAIT_SECONDS = 60
+_METHODS_OF_OTHERS = {"batch": "POST", "events": "GET"}
 
 
 class Api:
@@ -35,12 +36,13 @@ class Api:
         self._under_way: dict[str, Job[Any]] = {}
 
     async def operation(self, request: Request) -> Response:
-        route = _route(request.path_params["name"])
-        if request.method != route.method:
-            wrong = Invalid(f"/v1/{route.name} takes {route.method}.", field="method")
+        name = request.path_params["name"]
+        if request.method != (method := _METHODS_OF_OTHERS.get(name) or _route(name).method):
+            wrong = Invalid(f"/v1/{name} takes {method}.", field="method")
             response = refused(wrong, self._ledger, 405)
-            response.headers["allow"] = route.method
+            response.headers["allow"] = method
             return response
+        route = _route(name)
         caller, started = await self._context.callers.of(request), time.monotonic()
         try:
             answer = await self._single(route, request, caller)
@@ -55,6 +57,9 @@ class Api:
 
     async def batch(self, request: Request) -> Response:
         caller = await self._context.callers.of(request)
+        if "idempotency-key" in request.headers:
+            why = "A batch takes no Idempotency-Key. Give each of its calls an id."
+            raise Invalid(why, field="Idempotency-Key")
         async with self._context.bodies.of(request) as body:
             batch: Batch = decoded(body, _decode_batch)
             host = caller.host if batch.host is None else parse_word(batch.host, "host", 255)
@@ -107,7 +112,9 @@ class Api:
         jobs = [each for each in outcomes if isinstance(each, Job) and not each.finished]
         if jobs:
             is_slow = any(type(job.command) in SLOW for job in jobs)
-            patience = None if is_slow else PENDING_AFTER_SECONDS
+            # Only a call with an id can be sent again, to hear how it ended.
+            may_pend = not is_slow and all(call.id for call in calls)
+            patience = PENDING_AFTER_SECONDS if may_pend else None
             await asyncio.wait([job.waiter for job in jobs], timeout=patience)
         return [_outcome(each) if isinstance(each, Job) else each for each in outcomes]
 

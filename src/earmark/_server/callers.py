@@ -7,8 +7,8 @@ from starlette.requests import HTTPConnection
 from earmark._queries.access import GetToken
 from earmark._rules.base import Caller
 from earmark._server.ledger import Ledger
-from earmark._values.names import parse_actor
 from earmark._values.secrets import digest_of
+from earmark._wire.kinds import ACTOR
 from earmark.errors import Forbidden
 
 _REMEMBERED = 10_000
@@ -23,7 +23,7 @@ class Callers:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         caller = await self.with_token(token if scheme.lower() == "bearer" else "", request)
         if other := request.headers.get("earmark-actor"):
-            return Caller(parse_actor(unquote(other)), caller.host, 0, caller.token)
+            return Caller(ACTOR.read(unquote(other), "Earmark-Actor"), caller.host, 0, caller.token)
         return caller
 
     async def with_token(self, token: str, request: HTTPConnection) -> Caller:

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
+from starlette.types import Receive, Scope, Send
 
 from earmark._queries.journal import JournalPage, ReadJournal
 from earmark._rules.base import Caller
@@ -34,9 +35,26 @@ ARGUMENTS = shape(
 )
 
 
+class _Stream(StreamingResponse):
+    """Counts as open from the moment that it is made, so that a crowd can't pass the limit."""
+
+    def __init__(self, messages: AsyncIterator[bytes], others: set["_Stream"]) -> None:
+        headers = {"cache-control": "no-store", "x-accel-buffering": "no"}
+        super().__init__(messages, headers=headers, media_type="text/event-stream")
+        self._others = others
+        others.add(self)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await super().__call__(scope, receive, send)
+        finally:
+            self._others.discard(self)
+
+
 class Events:
     def __init__(self, context: Context) -> None:
-        self._context, self._open = context, 0
+        self._context = context
+        self._open: set[_Stream] = set()
 
     async def stream(self, request: Request) -> Response:
         caller = await self._context.callers.of(request)
@@ -46,8 +64,6 @@ class Events:
                 raise Invalid("Last-Event-ID must be an event's cursor.", field="Last-Event-ID")
             given["after"] = int(resumed)
         asked = ARGUMENTS.read(given, "query")
-        if self._open >= MAX_STREAMS:
-            raise Overloaded(f"This server has {MAX_STREAMS} streams open, which is its limit.")
         filters = asked["subject"], asked["actor"], asked["kind"], None, None
         query = ReadJournal(*filters, asked["after"] or 0, _PAGE, newest=False)
         # Read before the stream opens, so that a refusal has its own status.
@@ -57,17 +73,14 @@ class Events:
             page = page if asked["last"] else replace(page, events=[])
         else:
             page = await self._context.ledger.ask(query, caller)
-        return StreamingResponse(
-            self._messages(query, page, caller),
-            headers={"cache-control": "no-store", "x-accel-buffering": "no"},
-            media_type="text/event-stream",
-        )
+        if len(self._open) >= MAX_STREAMS:
+            raise Overloaded(f"This server has {MAX_STREAMS} streams open, which is its limit.")
+        return _Stream(self._messages(query, page, caller), self._open)
 
     async def _messages(
         self, query: ReadJournal, page: JournalPage, caller: Caller
     ) -> AsyncIterator[bytes]:
         context = self._context
-        self._open += 1
         try:
             while not context.closing.is_set():
                 for event in page.events:
@@ -82,8 +95,6 @@ class Events:
                     page = JournalPage([], query.after)
         except EarmarkError as error:
             yield _message("event: error", problem_for(error, context.ledger))
-        finally:
-            self._open -= 1
 
     async def _news_after(self, cursor: int) -> None:
         """It gives up after a while, so that proxies hear something and the token is checked."""

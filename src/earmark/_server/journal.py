@@ -23,21 +23,26 @@ class Journal:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._end, self._read_at = 0, 0.0
-        self._reading = asyncio.Lock()
+        self._reading: asyncio.Task[None] | None = None
         self._units: dict[str, str] = {}
 
     async def end(self) -> int:
         """As of a moment ago. Other servers and direct clients write to it too."""
-        async with self._reading:
-            if time.monotonic() - self._read_at >= POLL_SECONDS:
-                self._end = (await self._ledger.ask(_LAST_EVENT)).end
-                self._read_at = time.monotonic()
+        if time.monotonic() - self._read_at >= POLL_SECONDS:
+            # All share one read, or each would wait out a silent store in turn.
+            if self._reading is None or self._reading.done():
+                self._reading = asyncio.create_task(self._read_end())
+            await asyncio.shield(self._reading)
         return self._end
 
     async def in_words(self, event: Event) -> dict[str, Any]:
         """The event's fields, and as `text` a sentence that starts with its actor."""
         unit = "" if event.kind in WITHOUT_MONEY else await self._unit(event)
         return asdict(event) | {"text": f"{event.actor} {sentence(event, unit)}"}
+
+    async def _read_end(self) -> None:
+        self._end = (await self._ledger.ask(_LAST_EVENT)).end
+        self._read_at = time.monotonic()
 
     async def _unit(self, event: Event) -> str:
         root = root_of(event.subject)

@@ -14,6 +14,7 @@ from earmark._client.transport import server_at
 from earmark._server.app import create_app
 from earmark._server.context import Context
 from earmark._server.ledger import Ledger
+from earmark._server.protocol import BoundedProtocol
 from earmark.errors import Invalid
 
 MAX_CONNECTIONS = 2000
@@ -35,6 +36,7 @@ class Server(uvicorn.Server):
         logging.getLogger("httpx2").setLevel(logging.WARNING)
         config = uvicorn.Config(
             create_app(self.context, sweeps=sweeps),
+            http=BoundedProtocol,
             lifespan="on",
             ws="none",
             log_config=None,

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from msgspec import Meta, Raw, Struct
+from msgspec import Meta, Raw, Struct, field
 
 MAX_CALLS = 256
 MAX_BODY_BYTES = 4_000_000
@@ -31,7 +31,7 @@ class Batch(Struct, frozen=True, forbid_unknown_fields=True):
 class Answer(Struct, frozen=True, omit_defaults=True):
     """With `pending`, the call waits for a lock: send it again to hear how it ended."""
 
-    result: Raw = Raw(b"null")
+    result: Raw = field(default_factory=lambda: Raw(b"null"))
     problem: dict[str, Any] | None = None
     pending: bool = False
 

@@ -66,6 +66,18 @@ def _or_everything(parse: Callable[[Any, str], str]) -> Callable[[Any, str], str
     return lambda value, field: value if value == EVERYTHING else parse(value, field)
 
 
+def named(parse: Callable[[Any], Any]) -> Callable[[Any, str], Any]:
+    """For a parser that has a name of its own for the field."""
+
+    def read(value: Any, field: str) -> Any:
+        try:
+            return parse(value)
+        except Invalid as error:
+            raise Invalid(str(error), field=field) from None
+
+    return read
+
+
 _NUMBER = {"type": ["string", "number"], "examples": ["1800.50"]}
 _LENGTH = {"type": ["string", "number"], "description": "Seconds, or such as 90s, 30m or 8h."}
 _LENGTH |= {"examples": ["30m"]}
@@ -74,7 +86,7 @@ NAME = Kind(_text(MAX_NAME_BYTES, "proj-17"), parse_name)
 NAME_OR_ALL = Kind(NAME.schema, _or_everything(parse_name))
 KEY = Kind(_text(MAX_NAME_BYTES, "launch:batch-42"), parse_key)
 WORD = Kind({"type": "string", "minLength": 1, "maxLength": MAX_WORD_BYTES}, parse_word)
-ACTOR = Kind(_text(MAX_WORD_BYTES, "agent-a"), lambda value, _: parse_actor(value))
+ACTOR = Kind(_text(MAX_WORD_BYTES, "agent-a"), named(parse_actor))
 ACTOR_OR_ALL = Kind(ACTOR.schema, _or_everything(ACTOR.read))
 NOTE = Kind({"type": "string", "maxLength": MAX_NOTE_BYTES}, maybe_note)
 FLAG = Kind({"type": "boolean"}, parse_flag)
@@ -83,14 +95,14 @@ SIGNED_AMOUNT = Kind(_NUMBER, partial(parse_amount, signed=True), amount_text)
 TURNS = Kind(_NUMBER | {"examples": [1]}, parse_count_of_turns, amount_text)
 DURATION = Kind(_LENGTH, parse_duration, _seconds)
 DURATION_OR_0 = Kind(_LENGTH, partial(parse_duration, allow_zero=True), _seconds)
-LEASE = Kind(_LENGTH, lambda value, _: parse_lease(value), _seconds)
+LEASE = Kind(_LENGTH, named(parse_lease), _seconds)
 MOMENT = Kind({"type": "string", "format": "date-time"}, parse_moment, to_datetime)
 SECRET = Kind({"type": "string", "format": "password", "minLength": 1}, parse_secret, str.__str__)
-WEB_ADDRESS = Kind({"type": "string", "format": "uri"}, parse_web_address)
+WEB_ADDRESS = Kind({"type": "string", "format": "uri"}, parse_web_address, str.__str__)
 HEADER = Kind(_text(500, "Authorization: Bearer {secret}"), parse_header)
 LABELS = Kind(
     {"type": "object", "additionalProperties": {"type": "string"}, "maxProperties": MAX_LABELS},
-    lambda value, _: parse_labels(value),
+    named(parse_labels),
 )
 
 

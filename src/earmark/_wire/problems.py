@@ -7,7 +7,8 @@ from typing import Any, get_type_hints
 
 import msgspec
 
-from earmark import _results, errors
+import earmark._results as results
+import earmark.errors as errors
 from earmark._results import shared
 from earmark.errors import EarmarkError, Forbidden, Invalid, NotFound, RateLimited, Unavailable
 
@@ -56,5 +57,5 @@ def error_in(problem: dict[str, Any]) -> EarmarkError:
 
 @cache
 def _facts_of(kind: type) -> dict[str, Any]:
-    names = {"datetime": datetime, "Decimal": Decimal, **vars(_results), **vars(shared)}
+    names = {"datetime": datetime, "Decimal": Decimal, **vars(results), **vars(shared)}
     return get_type_hints(kind, localns=names)

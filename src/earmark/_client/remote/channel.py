@@ -13,7 +13,7 @@ from earmark._values.amounts import encode_json
 from earmark._values.secrets import parse_token, parse_web_address
 from earmark._wire.batches import Answers
 from earmark._wire.problems import MEDIA_TYPE, error_in
-from earmark.errors import Forbidden, Unavailable
+from earmark.errors import Forbidden, Invalid, Unavailable
 
 _decode = msgspec.json.Decoder(Answers).decode
 _IDLE_SECONDS = 20  # Less than the server's, which would otherwise hang up as we send.
@@ -26,6 +26,10 @@ class NeverSent(Interrupted):
 class Channel:
     def __init__(self, url: str, token: str | None) -> None:
         self.address = parse_web_address(url, "url").rstrip("/")
+        if "?" in url or "#" in url:  # Not repeated: the dashboard's link has a token there.
+            raise Invalid(
+                "A server's address ends before any ? or #. Pass the token apart.", field="url"
+            )
         if not token:
             raise Forbidden(
                 f"The server at {self.address} needs a token. Pass token=, or set EARMARK_TOKEN.",
