@@ -22,6 +22,11 @@ class Relay:
         self._acceptor = threading.Thread(target=self._accept, daemon=True)
         self._acceptor.start()
 
+    def lead_to(self, url):
+        """From now on, to another of the test's servers."""
+        self._port = urlsplit(url).port
+        self.restore()
+
     def lose_reply(self, containing, *, after=0, then=lambda: None):
         """Pass `after` such replies and drop the next. The client hears nothing before `then`."""
         self._losing, self._to_pass, self._then = containing, after, then

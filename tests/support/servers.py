@@ -12,5 +12,6 @@ def serving(url, *, sweeps=False):
     """Yields its `url` and an admin's `token`. Without sweeps, a test decides what has expired."""
     em = earmark.connect(url, actor="server")
     token = em.tokens.create("admin", "admin").token
-    with Server(em, "127.0.0.1", 0, sweeps=sweeps).in_background() as address:
-        yield SimpleNamespace(url=address, token=token)
+    server = Server(em, "127.0.0.1", 0, sweeps=sweeps)
+    with server.in_background() as address:
+        yield SimpleNamespace(url=address, token=token, context=server.context)
