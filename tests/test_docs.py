@@ -4,14 +4,18 @@ import os
 import re
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 from tests.support.fake_provider import FakeProvider
+from tests.support.servers import serving
+from tests.support.web_mocks import Receiver
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+THROUGH_A_SERVER = {"alerts.md", "server.md", "tokens.md"}
 STAND_INS = (Path(__file__).parent / "support" / "doc_stand_ins.py").read_text("utf-8")
 
 
@@ -23,11 +27,22 @@ def pages_with(language):
     return [pytest.param(page, id=page.name) for page in PAGES if blocks(page, language)]
 
 
-def run(command, folder):
+@contextmanager
+def ledger_for(page, folder):
+    """The variables that lead a page's examples to their ledger."""
+    url = str(folder / "default.db")
+    if page.name not in THROUGH_A_SERVER:
+        yield {"EARMARK_URL": url}
+        return
+    with Receiver() as receiver, serving(url) as server:
+        yield {"EARMARK_URL": server.url, "EARMARK_TOKEN": server.token, "ALERTS_URL": receiver.url}
+
+
+def run(page, command, folder):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    environment = {**os.environ, "PATH": path, "EARMARK_URL": str(folder / "default.db")}
-    with FakeProvider() as provider:
-        environment |= provider.environment
+    environment = {**os.environ, "PATH": path}
+    with FakeProvider() as provider, ledger_for(page, folder) as ledger:
+        environment |= provider.environment | ledger
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
@@ -38,7 +53,7 @@ def test_python_examples(page, tmp_path):
     code = "\n".join(blocks(page, "python"))
     (tmp_path / "example.py").write_text(STAND_INS + code, "utf-8")
     runner = ["-m", "pytest"] if "def test_" in code else []
-    output = run([sys.executable, *runner, "example.py"], tmp_path)
+    output = run(page, [sys.executable, *runner, "example.py"], tmp_path)
     assert set(re.findall(r"print\(.*\)  # ([\d.]+)$", code, re.M)) <= set(output.split())
 
 
@@ -47,7 +62,7 @@ def test_shell_examples(page, tmp_path):
     for settings in blocks(page, "toml"):
         if settings.startswith("# earmark.toml"):
             (tmp_path / "earmark.toml").write_text(settings, "utf-8")
-    assert run(["bash", "-ec", "\n".join(blocks(page, "sh"))], tmp_path)
+    assert run(page, ["bash", "-ec", "\n".join(blocks(page, "sh"))], tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -20,3 +20,26 @@ class Mailer:
 
 
 mailer = Mailer()
+
+
+class MailApi:
+    def __init__(self):
+        self._keys, self._made = set(), 0
+
+    def create_key(self):
+        self._made += 1
+        self._keys.add(key := f"key-{self._made}")
+        return key
+
+    def accepts(self, key):
+        return key in self._keys
+
+    def delete_key(self, key):
+        self._keys.remove(key)
+
+    def trade(self, key):
+        self.delete_key(key)
+        return self.create_key()
+
+
+mail_api = MailApi()
