@@ -13,5 +13,6 @@ def serving(url, *, sweeps=False):
     with earmark.connect(url, actor="operator") as operator:
         token = operator.tokens.create("admin", "admin").token
     em = earmark.connect(url, actor="server")
-    with Server(em, "127.0.0.1", 0, sweeps=sweeps).in_background() as address:
-        yield SimpleNamespace(url=address, token=token)
+    server = Server(em, "127.0.0.1", 0, sweeps=sweeps)
+    with server.in_background() as address:
+        yield SimpleNamespace(url=address, token=token, context=server.context)

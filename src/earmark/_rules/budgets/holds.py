@@ -237,7 +237,7 @@ def description(hold: HoldRow) -> dict[str, Any]:
     if hold.padding:
         data["padding"] = amount_text(hold.padding)
     for field in ("key", "kind", "note", "labels", "delegation"):
-        if value := getattr(hold, field):
+        if (value := getattr(hold, field)) not in (None, {}):
             data[field] = value
     return data
 

@@ -19,6 +19,7 @@ from earmark._rules.shared.effect_rows import (
     find_effect,
     locked_effect,
 )
+from earmark._rules.tokens import narrow_token
 from earmark._values.names import quoted
 from earmark.errors import AlreadySettled, InProgress
 
@@ -214,7 +215,7 @@ def _mark_done(
     tx: Tx, row: EffectRow, result: str | None, by: str, run: Run | None = None
 ) -> EffectRow:
     is_at_work = row.state == "running" and row.is_leased(tx.now)
-    own_hold = run is None or run.hold == row.hold or not is_at_work
+    own_hold = run is None or run.hold == row.hold or (not is_at_work and _may_book(tx, row.hold))
     if row.hold and not own_hold:
         # That later run settles its hold when it ends. No lease is left to tell if it dies.
         doubt(Doubt(row.hold, None, "an earlier run finished first"), tx)
@@ -237,6 +238,12 @@ def _mark_done(
     tx.put(row)
     tx.emit("effect.done", row.key, {"by": by, "result": row.result_state, "hold": row.hold})
     return row
+
+
+def _may_book(tx: Tx, hold: str | None) -> bool:
+    """An agent's late news is taken, but its token settles no hold of a later run."""
+    token = narrow_token(tx)
+    return not (hold and token) or is_party(find_hold(tx, hold)[0], token.actor)
 
 
 def _mark_not_done(tx: Tx, row: EffectRow, by: str, cleared: int) -> EffectRow:
