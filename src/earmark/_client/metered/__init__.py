@@ -1,0 +1,1 @@
+"""Metered holds and reapers, as the client offers them."""

@@ -1,0 +1,145 @@
+"""A metered hold's money, as ordinary holds: one for each period ahead, and each hour behind."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from earmark._rules.base import Tx
+from earmark._rules.budgets.corrections import precedes_a_refund
+from earmark._rules.budgets.counting import Move, post
+from earmark._rules.budgets.gauges import end_of_periods
+from earmark._rules.budgets.places import Place
+from earmark._rules.budgets.rows import HoldRow
+from earmark._rules.metered.ids import slice_id
+from earmark._rules.metered.rows import MeteredRow, Slice
+from earmark._values.amounts import Units, amount_text
+from earmark._values.periods import period_bounds
+from earmark._values.times import Micros, to_datetime
+
+
+def labels_of(row: MeteredRow) -> dict[str, str]:
+    return row.labels | {"metered": row.id}
+
+
+def periods(place: Place, start: Micros, end: Micros) -> Iterator[tuple[Micros, Micros]]:
+    while start < end:
+        yield start, (start := min(end, end_of_periods(place, start) or end))
+
+
+def hours(place: Place, start: Micros, end: Micros) -> Iterator[tuple[Micros, Micros]]:
+    while start < end:
+        yield start, (start := min(end, end_of_hour(place, start)))
+
+
+def end_of_hour(place: Place, at: Micros) -> Micros:
+    """Sooner, if a period ends within it, as one in a zone that is half an hour off does."""
+    end = period_bounds("hour", place.home.tz, at)[1]
+    return min(end, end_of_periods(place, at) or end)
+
+
+class Slicer:
+    """Changes the slices of one metered hold. Its `row` is the caller's to store."""
+
+    def __init__(self, tx: Tx, place: Place, row: MeteredRow) -> None:
+        self._tx, self._place, self._row = tx, place, row
+        self._held = {each.start: each for each in row.slices}
+        self._made, self._booked_until = row.slices_made, row.booked_until
+
+    @property
+    def row(self) -> MeteredRow:
+        slices = tuple(self._held[start] for start in sorted(self._held))
+        return replace(
+            self._row, slices=slices, slices_made=self._made, booked_until=self._booked_until
+        )
+
+    def book_until(self, until: Micros) -> None:
+        """This lets go of the rest of a slice that it cuts, so `hold_until` must follow."""
+        row = self._row
+        for start, end in hours(self._place, self._booked_until, min(until, row.deadline)):
+            held = self._held.pop(start, None)
+            hold = self._hold_of(held) if held else self._open(start, row.cost(start, end))
+            self._commit(hold, row.cost(start, end))
+        for start, end in hours(self._place, max(self._booked_until, row.deadline), until):
+            self._commit(self._overrun_at(start) or self._open(start, 0), row.cost(start, end))
+        self._booked_until = max(self._booked_until, until)
+
+    def hold_until(self, until: Micros) -> None:
+        """Hold just the unbooked time before `until`. It asks no limit: that is the caller's."""
+        wanted = dict(periods(self._place, self._booked_until, until))
+        for start, held in list(self._held.items()):
+            if wanted.get(start, start) < held.end:
+                self._release(self._hold_of(self._held.pop(start)))
+        for start, end in wanted.items():
+            if (kept := self._held.get(start)) is None:
+                self._open(start, self._row.cost(start, end))
+            elif kept.end < end:
+                self._grow(self._hold_of(kept), self._row.cost(start, end))
+            self._held[start] = Slice(kept.number if kept else self._made, start, end)
+
+    def _hold_of(self, held: Slice) -> HoldRow:
+        return self._tx.need(HoldRow, slice_id(self._row.id, held.number))
+
+    def _overrun_at(self, at: Micros) -> HoldRow | None:
+        """The slice that has this hour's overage so far, if more may be added to it."""
+        if at <= self._row.deadline:
+            return None
+        last = self._tx.need(HoldRow, slice_id(self._row.id, self._made))
+        same_hour = at < end_of_hour(self._place, last.granted_at)
+        return last if same_hour and not precedes_a_refund(last, self._place) else None
+
+    def _open(self, at: Micros, amount: Units) -> HoldRow:
+        row = self._row
+        self._made += 1
+        hold = HoldRow(
+            slice_id(row.id, self._made),
+            *(row.envelope, row.root, row.home, row.delegation),
+            *(row.actor, row.host, row.pid, row.payer),
+            key=None,
+            kind=row.kind,
+            note=row.note,
+            labels=labels_of(row),
+            state="held",
+            requested=amount,
+            amount=amount,
+            granted_at=at,
+            expires_at=None,
+            guarded=True,
+        )
+        data = {f: v for f in ("kind", "note", "labels", "delegation") if (v := getattr(hold, f))}
+        data |= {"amount": amount_text(amount), "at": to_datetime(at)}
+        self._store(hold, "hold.reserved", data | {"attempt": 1, "expires_at": None}, held=amount)
+        return hold
+
+    def _grow(self, hold: HoldRow, amount: Units) -> None:
+        data = {"amount": amount_text(amount), "expires_at": None}
+        self._store(replace(hold, amount=amount), "hold.extended", data, held=amount - hold.amount)
+
+    def _release(self, hold: HoldRow) -> None:
+        after = replace(hold, state="released", settled_at=self._tx.now)
+        self._store(after, "hold.released", {"amount": amount_text(hold.amount)}, held=-hold.amount)
+
+    def _commit(self, before: HoldRow, spent: Units) -> None:
+        """Unlike an agent's commit it raises no alert: a run raises one for all its overage."""
+        actual = (before.actual or 0) + spent
+        hold = replace(
+            before,
+            state="committed",
+            actual=actual,
+            covered=before.amount,
+            overage=max(0, actual - before.amount),
+            settled_at=self._tx.now,
+            refunds_before=self._place.envelopes[0].refunds,
+        )
+        kind = "hold.committed" if before.actual is None else "hold.adjusted"
+        data = {"actual": amount_text(actual), "estimated": False}
+        overage = hold.overage - before.overage
+        self._store(hold, kind, data, spent=spent, held=-before.held, overage=overage)
+
+    def _store(self, hold: HoldRow, kind: str, data: dict[str, Any], **change: Units) -> None:
+        tx = self._tx
+        tx.put(hold)
+        about, tx.about = tx.about, self._row.id
+        tx.emit(kind, hold.envelope, data, hold.id, self._row.owner)
+        tx.about = about
+        post(tx, self._place, Move(hold.granted_at, hold.payer, **change))
