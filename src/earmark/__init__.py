@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from earmark._client.clients import AsyncClient, Client, aconnect, connect
     from earmark._client.credentials.loans import AsyncCredential, Credential
     from earmark._client.handles import AsyncDelegation, AsyncHold, Delegation, Hold
+    from earmark._client.metered.handles import AsyncMeteredHold, MeteredHold
     from earmark._client.once import once, use
     from earmark._results import Audit, Envelope, Event, Limit, Report, Status
     from earmark._results.shared import Done, Effect, Fact, Record
@@ -46,6 +47,7 @@ else:
         "_results.shared",
         "_client.clients",
         "_client.acts",
+        "_client.metered.handles",
         "_client.once",
         "adapters.meter",
     )
@@ -71,6 +73,7 @@ __all__ = [
     "AsyncCredential",
     "AsyncDelegation",
     "AsyncHold",
+    "AsyncMeteredHold",
     "Audit",
     "Claim",
     "ClaimLost",
@@ -92,6 +95,7 @@ __all__ = [
     "Invalid",
     "KeyConflict",
     "Limit",
+    "MeteredHold",
     "NoRoom",
     "NotDone",
     "NotFound",

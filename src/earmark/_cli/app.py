@@ -38,6 +38,12 @@ COMMANDS = {
         "adjust": "spending:adjust",
         "delegate": "delegations:delegate",
         "close": "delegations:close",
+        "metered reserve": "metered:reserve",
+        "metered extend": "metered:extend",
+        "metered stop": "metered:stop",
+        "metered confirm": "metered:confirm",
+        "metered list": "metered:list_metered",
+        "metered reapers": "metered:reapers",
     },
     "Share state": {
         "run": "run:run",
@@ -81,6 +87,7 @@ COMMANDS = {
     "Maintain": {
         "audit": "upkeep:audit",
         "sweep": "upkeep:sweep",
+        "reap": "reap:reap",
     },
     "Learn": {
         "demo": "demo:demo",
@@ -89,6 +96,7 @@ COMMANDS = {
 
 FAMILIES = {
     "envelope": "Create, change or top up an envelope.",
+    "metered": "Hold room for things that cost by the hour.",
     "effects": "Find once-only effects, and settle those in doubt.",
     "claims": "Take a name for yourself, or see who has it.",
     "records": "Read and write JSON values, with version checks.",

@@ -18,6 +18,7 @@ from earmark._client.handles import AsyncDelegation, AsyncHold, Delegation, Hold
 from earmark._client.ledger_calls import LedgerCalls
 from earmark._client.link import Link
 from earmark._client.lookups import AsyncDelegations, AsyncHolds, D, Delegations, H, Holds
+from earmark._client.metered.calls import AsyncMetered, Metered
 from earmark._client.rates import AsyncRates, Rates, ThrottleCalls
 from earmark._client.records import AsyncRecords, Records
 from earmark._client.requests import AsyncRequests, Requests
@@ -60,6 +61,7 @@ class Client(_Client[Hold, Delegation, Claim, Credential], Blocking):
 
     envelopes = Part(Envelopes)
     holds = Part(Holds)
+    metered = Part(Metered)
     delegations = Part(Delegations)
     effects = Part(Effects)
     claims = Part(Claims)
@@ -91,6 +93,7 @@ class AsyncClient(_Client[AsyncHold, AsyncDelegation, AsyncClaim, AsyncCredentia
 
     envelopes = Part(AsyncEnvelopes)
     holds = Part(AsyncHolds)
+    metered = Part(AsyncMetered)
     delegations = Part(AsyncDelegations)
     effects = Part(AsyncEffects)
     claims = Part(AsyncClaims)

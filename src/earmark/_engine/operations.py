@@ -10,6 +10,7 @@ from earmark._queries import (
     contention,
     journal,
     listings,
+    metered,
     planning,
     report,
     shared,
@@ -19,6 +20,7 @@ from earmark._rules import activity, freezes, tokens, webhooks
 from earmark._rules.base import Tx
 from earmark._rules.budgets import delegations, envelopes, expiry, holds, requests, settling
 from earmark._rules.credentials import loans, refreshing, versions
+from earmark._rules.metered import granting, stopping
 from earmark._rules.shared import claims, effect_end, effect_start, facts, rates, records
 
 RULES: dict[type, Callable[[Any, Tx], Any]] = {
@@ -35,6 +37,18 @@ RULES: dict[type, Callable[[Any, Tx], Any]] = {
     delegations.ExtendDelegation: delegations.extend_delegation,
     delegations.CloseDelegation: delegations.close_delegation,
     expiry.Sweep: expiry.sweep,
+    granting.ReserveMetered: granting.reserve_metered,
+    granting.ExtendMetered: granting.extend_metered,
+    stopping.AskToStop: stopping.ask_to_stop,
+    stopping.ConfirmStop: stopping.confirm_stop,
+    stopping.TakeStop: stopping.take_stop,
+    stopping.RenewStop: stopping.renew_stop,
+    stopping.PutOffStop: stopping.put_off_stop,
+    stopping.NoteReapers: stopping.note_reapers,
+    metered.GetMetered: metered.get_metered,
+    metered.ListMetered: metered.list_metered,
+    metered.ListDue: metered.list_due,
+    metered.ListReapers: metered.list_reapers,
     freezes.SetFreeze: freezes.freeze,
     freezes.Thaw: freezes.thaw,
     effect_start.StartEffect: effect_start.start_effect,
@@ -140,6 +154,7 @@ HEARTBEATS = frozenset(
         claims.RenewClaim,
         effect_end.RenewRun,
         facts.TendProbe,
+        stopping.RenewStop,
         loans.RenewLoan,
         refreshing.RenewRefresh,
     }
@@ -150,6 +165,8 @@ GRANTS = frozenset(
     {
         holds.Reserve,
         delegations.Delegate,
+        granting.ReserveMetered,
+        stopping.TakeStop,
         effect_start.StartEffect,
         claims.Take,
         claims.TakeAny,

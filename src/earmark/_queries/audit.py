@@ -6,6 +6,7 @@ from itertools import islice
 from msgspec import MsgspecError
 
 from earmark._queries.audit_budgets import BudgetAudit
+from earmark._queries.audit_metered import MeteredAudit
 from earmark._queries.audit_shared import shared_problems
 from earmark._queries.audit_tools import Facts, differences
 from earmark._queries.journal import StoredEntry
@@ -38,6 +39,7 @@ class _Auditor:
         self._tx = tx
         self.events = 0
         self.budgets = BudgetAudit(tx)
+        self._metered = MeteredAudit(tx)
         self._freezes: dict[tuple[str, str], Facts] = {}
 
     def problems(self) -> Iterator[str]:
@@ -46,7 +48,9 @@ class _Auditor:
                 self.events += 1
                 self._replay_freeze(event)
                 self.budgets.replay(event)
+                self._metered.replay(event)
             yield from self.budgets.problems()
+            yield from self._metered.problems()
             yield from shared_problems(self._tx)
             stored = {(r.prefix, r.actor): r for r in self._tx.stream(AllFreezes())}
             for key in sorted(stored.keys() | self._freezes.keys()):

@@ -10,7 +10,7 @@ from earmark._values.times import Micros, to_datetime, to_micros
 Facts: TypeAlias = dict[str, Any]
 
 _AMOUNTS = {"amount", "requested", "actual", "covered", "spent", "held", "overage", "top_up"}
-_AMOUNTS |= {"count", "burst", "level"}
+_AMOUNTS |= {"count", "burst", "level", "per_hour"}
 
 
 def moment(text: str | None) -> Micros | None:
@@ -34,6 +34,6 @@ def differences(name: str, row: object | None, facts: Facts | None) -> Iterator[
 def _shown(field: str, value: object) -> str:
     if isinstance(value, int) and field in _AMOUNTS:
         return amount_text(value)
-    if isinstance(value, int) and field.endswith("_at"):
+    if isinstance(value, int) and field.endswith(("_at", "deadline")):
         return to_datetime(value).isoformat()
     return str(value)

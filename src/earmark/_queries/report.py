@@ -1,11 +1,15 @@
 """Spend in a stretch of time, by actor, kind, envelope or label."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 
 from earmark._results import Report, ReportRow
 from earmark._rules.base import Columns, Lookup, Query, Tx
 from earmark._rules.budgets.places import Place, find_place
+from earmark._rules.metered.accrual import unbooked
+from earmark._rules.metered.slices import labels_of
 from earmark._values.amounts import Units, to_decimal
+from earmark._values.names import is_under
 from earmark._values.periods import parse_span, period_bounds
 from earmark._values.times import Micros, maybe_datetime
 
@@ -46,7 +50,7 @@ def get_report(query: GetReport, tx: Tx) -> Report:
 
     groups: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
     overall: Counter[str] = Counter()
-    for total in tx.stream(totals):
+    for total in [*tx.stream(totals), *_accruing(tx, totals)]:
         for sums in (groups[total.name], overall):
             sums.update({total.part: total.amount, "overage": total.overage, "count": total.holds})
     rows = sorted((_row(name, sums) for name, sums in groups.items()), key=lambda r: r.group or "")
@@ -61,6 +65,18 @@ def get_report(query: GetReport, tx: Tx) -> Report:
         rows,
         _row(None, overall),
     )
+
+
+def _accruing(tx: Tx, asked: _Totals) -> Iterator[_Total]:
+    """The time that metered holds have run since it was last booked."""
+    for row, _, move in unbooked(tx, asked.root):
+        path = row.home if asked.home else row.envelope
+        in_span = asked.since is None or asked.until is None or asked.since <= move.at < asked.until
+        if in_span and is_under(path, asked.home or asked.delegated or ""):
+            names = {"actor": row.actor, "kind": row.kind, "envelope": row.envelope}
+            name = names.get(asked.by, labels_of(row).get(asked.label))
+            yield _Total(name, "stated", move.spent, move.overage, 0)
+            yield _Total(name, "held", move.held, 0, 0)
 
 
 def _span(period: str | None, place: Place, now: Micros) -> tuple[Micros, Micros] | None:

@@ -9,6 +9,7 @@ from earmark._rules.budgets.gauges import Gauge, largest_hold, most_available, r
 from earmark._rules.budgets.places import Place, find_place, payer_at, place_of
 from earmark._rules.budgets.scans import EnvelopesUnder, OpenDelegations
 from earmark._rules.freezes import freezes_on
+from earmark._rules.metered.accrual import unbooked
 from earmark._values.amounts import Units, maybe_decimal, to_decimal
 from earmark._values.names import root_of
 from earmark._values.times import Micros, to_datetime
@@ -65,7 +66,9 @@ def list_statuses(query: ListStatuses, tx: Tx) -> list[Status]:
 
 
 def _catch_up(tx: Tx, root: str) -> None:
-    """Do on the snapshot what the next commands would: expire, and post delegated spend."""
+    """Do on the snapshot what the next commands would: accrue, expire, post delegated spend."""
+    for _, place, move in unbooked(tx, root):
+        post(tx, place, move)
     for total in list(tx.stream(_OverdueTotals(root))):
         place = place_of(tx, total.home, total.delegation)
         post(tx, place, Move(total.at, total.payer, held=-total.amount))

@@ -162,8 +162,31 @@ _ACCESS: dict[str, Callable[[_Facts], str]] = {
 
 WITHOUT_MONEY = {**SHARED_STATE, **_ACCESS}
 
+_METERED: dict[str, Callable[[_Facts], str]] = {
+    "metered.reserved": lambda e: (
+        f"began a run at {e.money('per_hour')} an hour in {e.subject}{e.until} {e.hold}{e.why}"
+    ),
+    "metered.replayed": lambda e: f"began attempt {e['attempt']} of a run in {e.subject} {e.hold}",
+    "metered.extended": lambda e: f"extended a run in {e.subject} to {e.money()}{e.until} {e.hold}",
+    "metered.stop_asked": lambda e: f"asked {e['reaper']} to stop a run in {e.subject} {e.hold}",
+    "metered.reaping": lambda e: f"began to stop a run in {e.subject} as {e['reaper']} {e.hold}",
+    "metered.unconfirmed": lambda e: (
+        f"could not confirm the stop of a run in {e.subject} {e.hold}: {e['failure']}"
+    ),
+    "metered.stopped": lambda e: (
+        f"confirmed the stop of a run in {e.subject} that cost {e.money('actual')} {e.hold}"
+    ),
+    "metered.released": lambda e: f"released a run in {e.subject} that never began {e.hold}",
+    "alert.unreaped": lambda e: (
+        f"has a resource in {e.subject} that is overdue and may still cost {e.money('per_hour')} "
+        f"an hour {e.hold}; its reaper {e['reaper']} has not confirmed a stop"
+        + (f": {e['failure']}" if e["failure"] else "")
+    ),
+}
+
 SENTENCES: dict[str, Callable[[_Facts], str]] = {
     **WITHOUT_MONEY,
+    **_METERED,
     "alert.budget_request": lambda e: f"asks for {e.money()} more in {e.subject} {e.hold}{e.why}",
     "request.approved": lambda e: (
         f"granted {e['asked_by']} {e.money()} more in {e.subject} {e.hold}{e.why}"

@@ -10,10 +10,12 @@ from urllib.parse import urlsplit
 import platformdirs
 from cyclopts import Parameter
 
+from earmark._cli.commands.reap import reaping
 from earmark._cli.connecting import address, open_ledger, send
 from earmark._cli.failures import warn
 from earmark._cli.options import DEFAULTS, Common
 from earmark._cli.output import print_json
+from earmark._cli.reapers import NO_REAPERS, Crew, ReaperOptions
 from earmark._cli.terminal import say
 from earmark._client.clients import Client
 from earmark._rules.tokens import CreateFirstToken
@@ -24,6 +26,7 @@ def serve(
     *,
     host: Annotated[str, Parameter(metavar="ADDRESS")] = "127.0.0.1",
     port: Annotated[int, Parameter(metavar="N")] = 7117,
+    reapers: ReaperOptions = NO_REAPERS,
     common: Common = DEFAULTS,
 ) -> None:
     """Serve the ledger to agents that hold only a token: HTTP API, MCP and dashboard.
@@ -36,6 +39,7 @@ def serve(
     """
     from earmark._server.serving import Server
 
+    crew = Crew(reapers)
     with open_ledger(common, create=True) as em:
         server = Server(em, host, port)
         lines = [f"Serving {address(em)} at {server.url}"]
@@ -54,7 +58,8 @@ def serve(
         sys.stdout.flush()
         if not ip_address(urlsplit(server.url).hostname or "").is_loopback:
             warn("Tokens and keys travel in the clear unless a TLS proxy stands in front.")
-        server.serve_until_stopped()
+        with reaping(crew, common):
+            server.serve_until_stopped()
 
 
 def _first_token(em: Client) -> str | None:

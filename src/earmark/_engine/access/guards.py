@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from earmark._queries import access, actors, audit, contention, listings, planning, shared
+from earmark._engine.access import metered_guards
+from earmark._queries import access, actors, audit, contention, listings, metered, planning, shared
 from earmark._queries.journal import ReadJournal
 from earmark._queries.report import GetReport
 from earmark._queries.status import GetStatus
@@ -19,6 +20,8 @@ from earmark._rules.budgets.places import (
 )
 from earmark._rules.budgets.rows import DelegationRow, EnvelopeRow, HoldRow
 from earmark._rules.credentials import loans, refreshing
+from earmark._rules.metered import granting, stopping
+from earmark._rules.metered.ids import refuse_if_metered
 from earmark._rules.parties import is_party
 from earmark._rules.shared import claims, effect_end, effect_start, facts, rates, records
 from earmark._rules.shared.effect_rows import locked_effect
@@ -91,6 +94,7 @@ def _visible_hold(tx: Tx, token: TokenRow, id: str) -> tuple[HoldRow, Place]:
 
 
 def _may_settle(tx: Tx, token: TokenRow, id: str) -> Place:
+    refuse_if_metered(id)
     hold, place = _visible_hold(tx, token, id)
     token.scope.require("spend", hold.envelope)
     if (hold.guarded or not is_party(hold, token.actor)) and not token.scope.allows(
@@ -123,6 +127,15 @@ def _adjust(command: settling.Adjust, tx: Tx, token: TokenRow) -> None:
 
 def _get_hold(query: listings.GetHold, tx: Tx, token: TokenRow) -> None:
     _visible_hold(tx, token, query.id)
+
+
+def _reserve_metered(command: granting.ReserveMetered, tx: Tx, token: TokenRow) -> None:
+    _take_room(tx, token, command.path)
+    metered_guards.own_key(command, tx, token)
+
+
+def _extend_metered(command: granting.ExtendMetered, tx: Tx, token: TokenRow) -> None:
+    _stay_in_delegation(token, metered_guards.own(command, tx, token))
 
 
 def _delegate(command: delegations.Delegate, tx: Tx, token: TokenRow) -> None:
@@ -253,6 +266,17 @@ GUARDS: dict[type, Guard] = {
     settling.Doubt: _settle,
     settling.Adjust: _adjust,
     settling.Book: _book,
+    granting.ReserveMetered: _reserve_metered,
+    granting.ExtendMetered: _extend_metered,
+    stopping.AskToStop: metered_guards.stops,
+    stopping.ConfirmStop: metered_guards.vouches,
+    stopping.TakeStop: metered_guards.reaps,
+    stopping.RenewStop: metered_guards.reaps,
+    stopping.PutOffStop: metered_guards.reaps,
+    stopping.NoteReapers: metered_guards.reaps,
+    metered.ListDue: metered_guards.reaps,
+    metered.GetMetered: metered_guards.sees,
+    metered.ListReapers: _sees_everything,
     delegations.Delegate: _delegate,
     delegations.ExtendDelegation: _change_delegation,
     delegations.CloseDelegation: _change_delegation,

@@ -6,12 +6,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from earmark._engine.operations import RULES
-from earmark._queries import access, listings, planning, shared
+from earmark._queries import access, listings, metered, planning, shared
 from earmark._queries.journal import JournalPage, ReadJournal, read_journal
 from earmark._queries.status import ListStatuses
 from earmark._results import Event
 from earmark._rules.base import Tx
 from earmark._rules.budgets.rows import HoldRow
+from earmark._rules.metered.rows import MeteredRow
 from earmark._values.names import EVERYTHING
 from earmark._values.scopes import Action, Scope, covers
 from earmark.errors import NotFound
@@ -21,6 +22,7 @@ LISTED: dict[type, Action] = {
     listings.ListEnvelopes: "spend",
     listings.ListHolds: "spend",
     listings.ListDelegations: "spend",
+    metered.ListMetered: "spend",
     planning.ListRequests: "spend",
     shared.ListEffects: "act",
     shared.ListClaims: "claim",
@@ -32,6 +34,7 @@ LISTED: dict[type, Action] = {
 
 _KINDS: dict[Action, str] = {
     "spend": "envelope limit hold spend refund delegation shadow request freeze alert.overage "
+    "metered alert.unreaped "
     "alert.expired alert.threshold alert.budget_request",
     "act": "effect alert.in_doubt alert.late_effect",
     "claim": "claim",
@@ -56,7 +59,8 @@ def visible_items(query: Any, tx: Tx, scope: Scope) -> list[Any]:
 
 
 def visible_events(query: ReadJournal, tx: Tx, scope: Scope) -> JournalPage:
-    hold = tx.get(HoldRow, query.subject) if query.subject else None
+    id = query.subject
+    hold = (tx.get(HoldRow, id) or tx.get(MeteredRow, id)) if id else None
     name, own = hold.envelope if hold else query.subject or EVERYTHING, scope.seen_prefixes()
     subjects = [query.subject]
     if not any(covers(prefix, name, "act") for prefix in own):

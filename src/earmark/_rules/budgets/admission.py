@@ -17,6 +17,7 @@ from earmark._rules.budgets.places import Place
 from earmark._rules.budgets.rows import HoldRow
 from earmark._rules.budgets.scans import UnpostedDelegations
 from earmark._rules.freezes import refuse_if_frozen
+from earmark._rules.metered.accrual import accrue_before_grant
 from earmark._values.amounts import Units, amount_text
 
 
@@ -28,16 +29,18 @@ def admit(
     *,
     at_least: Units | None = None,
     already_held: Units | None = 0,
+    under: list[Gauge] | None = None,
 ) -> Units:
     """How much may be granted, or a refusal.
 
     `already_held` is what the hold that asks has now, and None for a delegation, which
-    `max_hold` does not bind.
+    `max_hold` does not bind. `under` stands in for the limits of the current periods.
     """
     refuse_if_frozen(tx, place.path)
     if not place.delegations:
         clear_overdue(tx, place.root)  # Raises expiry alerts in passing, even while room is ample.
-    gauges = read_gauges(tx, place, tx.now, payer)
+    gauges = under or read_gauges(tx, place, tx.now, payer)
+    accrue_before_grant(tx, place, gauges, amount, at_least)
     if not _exceeded(place, gauges, amount, already_held):
         return amount
 

@@ -14,8 +14,9 @@ from earmark._rules.budgets.places import delegation_at, find_place, lock_tree, 
 from earmark._rules.budgets.recount import store_envelope
 from earmark._rules.budgets.rows import ALL_ACTORS, EnvelopeRow
 from earmark._rules.budgets.scans import EnvelopesUnder
+from earmark._rules.metered.accrual import follow_calendar
 from earmark._values.amounts import Units, amount_text, plain
-from earmark._values.names import parent_of
+from earmark._values.names import parent_of, root_of
 from earmark._values.periods import Period
 from earmark.errors import Invalid, NotFound
 
@@ -84,6 +85,9 @@ def set_envelopes(command: SetEnvelopes, tx: Tx) -> list[Change]:
     for each, before in zip(in_order, befores, strict=True):
         if before is None or not command.only_if_missing:
             _set(tx, each)
+    if not command.only_if_missing:  # Last, as a recount sees none of this rule's own holds.
+        for root in dict.fromkeys(root_of(each.path) for each in in_order):
+            follow_calendar(tx, root)
     return [
         Change(before.info() if before else None, tx.need(EnvelopeRow, each.path).info())
         for each, before in zip(in_order, befores, strict=True)

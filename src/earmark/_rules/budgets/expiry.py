@@ -15,6 +15,7 @@ from earmark._rules.budgets.counting import Move, change_delegation, post, post_
 from earmark._rules.budgets.places import Place, lock_tree, place_of, tree_locks
 from earmark._rules.budgets.rows import DelegationRow, HoldRow
 from earmark._rules.budgets.scans import OverdueDelegations, OverdueHolds
+from earmark._rules.metered.accrual import accrue_due
 from earmark._values.amounts import amount_text
 
 
@@ -43,7 +44,7 @@ def sweep(command: Sweep, tx: Tx) -> Swept:
     for delegation in tx.scan(delegations):
         end_delegation(tx, delegation.id, "expired")
         ended += 1
-    return Swept(ended, more_is_overdue(tx, command.root))
+    return Swept(ended, accrue_due(tx, command.root) or more_is_overdue(tx, command.root))
 
 
 def clear_overdue(tx: Tx, root: str) -> None:

@@ -21,6 +21,7 @@ from earmark._rules.budgets.places import (
 )
 from earmark._rules.budgets.rows import OPEN_STATES, HoldRow
 from earmark._rules.freezes import refuse_if_frozen
+from earmark._rules.metered.ids import refuse_if_metered
 from earmark._rules.parties import handed_to, joined_by
 from earmark._values.amounts import Units, amount_text, show_units
 from earmark._values.names import quoted
@@ -132,6 +133,7 @@ def _replay(tx: Tx, command: Reserve, hold: HoldRow, expires_at: Micros | None) 
 
 
 def extend(command: Extend, tx: Tx) -> HoldInfo:
+    refuse_if_metered(command.id)
     hold, place = find_hold(tx, command.id)
     hold = lapse(tx, hold, place)
     if hold.state not in OPEN_STATES:

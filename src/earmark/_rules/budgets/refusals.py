@@ -7,6 +7,7 @@ from earmark._rules.base import Tx
 from earmark._rules.budgets.gauges import Gauge
 from earmark._rules.budgets.places import Place
 from earmark._rules.budgets.scans import SomeOpenDelegations, SomeOpenHolds
+from earmark._rules.metered.ids import metered_id_of
 from earmark._values.amounts import Units, parse_amount, show_amount, show_units, to_decimal
 from earmark._values.times import Micros, maybe_datetime, show_time, to_datetime, to_micros
 from earmark.errors import NoRoom
@@ -66,6 +67,14 @@ def period_over(tx: Tx, place: Place, gauge: Gauge, amount: Units, ended_at: Mic
     return _refusal(place, gauge, amount, 0, why)
 
 
+def past_delegated_period(tx: Tx, place: Place, gauge: Gauge, amount: Units, end: Micros) -> NoRoom:
+    why = (
+        f"a delegation's room is for the period that ends at {show_time(end, tx.now)}. End the "
+        "run by then, or reserve it in the envelope above."
+    )
+    return _refusal(place, gauge, amount, 0, why)
+
+
 def _refusal(
     place: Place, gauge: Gauge, amount: Units, available: Units, why: str, path: str | None = None
 ) -> NoRoom:
@@ -101,6 +110,7 @@ def _holders(tx: Tx, place: Place, payer: str, gauge: Gauge) -> list[Holder]:
     if not gauge.held:
         return []
     whose = payer if gauge.per_actor else None
+    end = gauge.bounds[1] if gauge.period and gauge.bounds else None
     holders = [
         Holder(
             hold.id,
@@ -112,7 +122,7 @@ def _holders(tx: Tx, place: Place, payer: str, gauge: Gauge) -> list[Holder]:
             hold.note,
         )
         for hold in tx.scan(
-            SomeOpenHolds(gauge.path, gauge.bounds[0] if gauge.bounds else 0, whose)
+            SomeOpenHolds(gauge.path, gauge.bounds[0] if gauge.bounds else 0, whose, end)
         )
     ]
     for sub in tx.scan(SomeOpenDelegations(gauge.path, whose)):
@@ -127,6 +137,8 @@ def _describe(holder: Holder, unit: str, now: Micros) -> str:
     amount = show_amount(holder.amount, unit)
     if holder.state == "in_doubt":
         return f"{holder.actor} holds {amount} in doubt ({holder.id}) until somebody settles it."
+    if metered := metered_id_of(holder.id):
+        return f"{holder.actor} holds {amount} for a resource that still runs ({metered})."
     if holder.expires_at is None:
         return f"{holder.actor} holds {amount} for an effect that has not ended ({holder.id})."
     until = show_time(to_micros(holder.expires_at), now)

@@ -47,12 +47,14 @@ class SomeOpenHolds(Scan[HoldRow], frozen=True):
     path: str
     since: Micros
     payer: str | None
+    until: Micros | None = None
 
     def matches(self, row: HoldRow, now: Micros) -> bool:
         return (
             row.state in OPEN_STATES
             and is_under(row.envelope, self.path)
             and row.granted_at >= self.since
+            and (self.until is None or row.granted_at < self.until)
             and self.payer in (None, row.payer)
         )
 

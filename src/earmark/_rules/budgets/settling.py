@@ -19,6 +19,7 @@ from earmark._rules.budgets.places import (
     payer_at,
 )
 from earmark._rules.budgets.rows import OPEN_STATES, HoldRow
+from earmark._rules.metered.ids import refuse_if_metered
 from earmark._values.amounts import Units, amount_text, show_units
 from earmark._values.times import DAY, Micros, show_time, to_datetime
 from earmark.errors import AlreadySettled, Invalid
@@ -57,6 +58,7 @@ class Book(NewHold, frozen=True):
 
 
 def commit(command: Commit, tx: Tx) -> HoldInfo:
+    refuse_if_metered(command.id)
     hold, place = find_hold(tx, command.id)
     actual = command.actual
     if hold.state != "committed":
@@ -71,6 +73,8 @@ def commit(command: Commit, tx: Tx) -> HoldInfo:
 
 def adjust(command: Adjust, tx: Tx) -> HoldInfo:
     hold, place = find_hold(tx, command.id)
+    if hold.state == "held":
+        refuse_if_metered(hold.id)
     is_refund = hold.requested < 0
     if command.actual and (command.actual < 0) != is_refund:
         raise Invalid(
@@ -125,6 +129,7 @@ def _settle(
 
 
 def release(command: Release, tx: Tx) -> HoldInfo:
+    refuse_if_metered(command.id)
     hold, place = find_hold(tx, command.id)
     if hold.state == "committed":
         raise _already_committed(tx, hold, place)
@@ -144,6 +149,7 @@ def release(command: Release, tx: Tx) -> HoldInfo:
 
 
 def doubt(command: Doubt, tx: Tx) -> HoldInfo:
+    refuse_if_metered(command.id)
     hold, place = find_hold(tx, command.id)
     hold = lapse(tx, hold, place)  # Its alert must not depend on whether a sweep came first.
     if hold.state in ("held", "expired"):

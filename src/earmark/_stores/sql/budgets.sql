@@ -16,6 +16,7 @@ SELECT * FROM (
     LIMIT 2000
 ) AS nearby
 WHERE granted_at >= :since
+    AND granted_at < :until -- optional
     AND payer = :payer -- optional
 ;
 
@@ -80,6 +81,10 @@ WHERE path NOT LIKE '%/%' AND (
     OR EXISTS (
         SELECT 1 FROM delegations
         WHERE root = envelopes.path AND state = 'open' AND expires_at <= :now
+    )
+    OR EXISTS (
+        SELECT 1 FROM metered_holds
+        WHERE root = envelopes.path AND state IN ('running', 'stopping') AND due_at <= :now
     )
 );
 

@@ -137,6 +137,52 @@ CREATE TABLE delegated_paths (
     delegation text COLLATE "C" NOT NULL
 );
 
+CREATE TABLE metered_holds (
+    id text COLLATE "C" PRIMARY KEY,
+    envelope text COLLATE "C" NOT NULL,
+    root text COLLATE "C" NOT NULL,
+    home text COLLATE "C" NOT NULL,
+    delegation text COLLATE "C",
+    actor text NOT NULL,
+    host text NOT NULL,
+    pid bigint NOT NULL,
+    payer text NOT NULL,
+    key text,
+    kind text,
+    note text,
+    labels jsonb NOT NULL,
+    reaper text NOT NULL,
+    per_hour numeric NOT NULL,
+    requested_runtime bigint NOT NULL,
+    started_at timestamptz NOT NULL,
+    deadline timestamptz NOT NULL,
+    stop_at timestamptz NOT NULL,
+    booked_until timestamptz NOT NULL,
+    due_at timestamptz NOT NULL,
+    state text NOT NULL CHECK (state IN ('running', 'stopping', 'stopped', 'released')),
+    attempt bigint NOT NULL,
+    slices jsonb NOT NULL,
+    slices_made bigint NOT NULL,
+    alerted_at timestamptz,
+    tries bigint NOT NULL,
+    turn text,
+    tried_at timestamptz,
+    next_try_at timestamptz,
+    failure text,
+    stopped_at timestamptz
+);
+CREATE INDEX metered_holds_open ON metered_holds (root, due_at)
+    WHERE state IN ('running', 'stopping');
+
+CREATE TABLE reapers (
+    name text COLLATE "C" PRIMARY KEY,
+    seen_at timestamptz NOT NULL,
+    alive_until timestamptz NOT NULL,
+    actor text NOT NULL,
+    host text NOT NULL,
+    pid bigint NOT NULL
+);
+
 CREATE TABLE effects (
     key text COLLATE "C" PRIMARY KEY,
     id text NOT NULL,

@@ -136,6 +136,52 @@ CREATE TABLE delegated_paths (
     delegation TEXT NOT NULL
 ) WITHOUT ROWID;
 
+CREATE TABLE metered_holds (
+    id TEXT PRIMARY KEY,
+    envelope TEXT NOT NULL,
+    root TEXT NOT NULL,
+    home TEXT NOT NULL,
+    delegation TEXT,
+    actor TEXT NOT NULL,
+    host TEXT NOT NULL,
+    pid INTEGER NOT NULL,
+    payer TEXT NOT NULL,
+    key TEXT,
+    kind TEXT,
+    note TEXT,
+    labels TEXT NOT NULL,
+    reaper TEXT NOT NULL,
+    per_hour TEXT NOT NULL,
+    requested_runtime INTEGER NOT NULL,
+    started_at INTEGER NOT NULL,
+    deadline INTEGER NOT NULL,
+    stop_at INTEGER NOT NULL,
+    booked_until INTEGER NOT NULL,
+    due_at INTEGER NOT NULL,
+    state TEXT NOT NULL CHECK (state IN ('running', 'stopping', 'stopped', 'released')),
+    attempt INTEGER NOT NULL,
+    slices TEXT NOT NULL,
+    slices_made INTEGER NOT NULL,
+    alerted_at INTEGER,
+    tries INTEGER NOT NULL,
+    turn TEXT,
+    tried_at INTEGER,
+    next_try_at INTEGER,
+    failure TEXT,
+    stopped_at INTEGER
+) WITHOUT ROWID;
+CREATE INDEX metered_holds_open ON metered_holds (root, due_at)
+    WHERE state IN ('running', 'stopping');
+
+CREATE TABLE reapers (
+    name TEXT PRIMARY KEY,
+    seen_at INTEGER NOT NULL,
+    alive_until INTEGER NOT NULL,
+    actor TEXT NOT NULL,
+    host TEXT NOT NULL,
+    pid INTEGER NOT NULL
+) WITHOUT ROWID;
+
 CREATE TABLE effects (
     key TEXT PRIMARY KEY,
     id TEXT NOT NULL,
