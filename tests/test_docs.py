@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.fake_ec2 import FakeEC2
 from tests.support.fake_provider import FakeProvider
 
 ROOT = Path(__file__).parents[1]
@@ -26,8 +27,9 @@ def pages_with(language):
 def run(command, folder):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = {**os.environ, "PATH": path, "EARMARK_URL": str(folder / "default.db")}
-    with FakeProvider() as provider:
-        environment |= provider.environment
+    with FakeProvider() as provider, FakeEC2() as ec2:
+        environment = {k: v for k, v in environment.items() if not k.startswith("AWS_")}
+        environment |= provider.environment | ec2.environment
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

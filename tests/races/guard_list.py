@@ -343,4 +343,50 @@ _OWN_TABLES = [
     ),
 ]
 
-GUARDS = [*_BUDGETS_AND_ENGINE, *_SHARED_STATE, *_OWN_TABLES]
+_METERED = [
+    *(
+        Guard(
+            f"metered-lock-{name}",
+            "_rules/budgets/places.py",
+            'f"budget:{root_of(path)}"',
+            """f"budget:{root_of(path)} of {__import__('os').getpid()}\"""",
+            "races/test_metered.py",
+            f"{selection} and postgres",
+        )
+        for name, selection in [("runs", "four_runs"), ("reapers", "four_reapers")]
+    ),
+    Guard(
+        "metered-deadline-under-lock",
+        "_rules/metered/stopping.py",
+        "if row.reaper not in command.reapers or not awaits_a_try(row, tx.now):",
+        "if row.reaper not in command.reapers:",
+        "races/test_metered.py",
+        "extension_in_flight",
+    ),
+    Guard(
+        "reaper-lease",
+        "_rules/metered/stopping.py",
+        " and (row.next_try_at or now) <= now",
+        "",
+        "races/test_metered.py",
+        "in_progress and sqlite",
+    ),
+    Guard(
+        "reaper-heartbeat",
+        "_rules/metered/stopping.py",
+        "    tx.put(replace(row, next_try_at=tx.now + command.lease))\n",
+        "",
+        "races/test_metered.py",
+        "slow_stop and sqlite",
+    ),
+    Guard(
+        "overage-before-grant",
+        "_rules/budgets/admission.py",
+        "accrue_before_grant(tx, place, gauges, amount, at_least)",
+        "pass",
+        "metered/test_accrual.py",
+        "to_the_second and sqlite",
+    ),
+]
+
+GUARDS = [*_BUDGETS_AND_ENGINE, *_SHARED_STATE, *_OWN_TABLES, *_METERED]
