@@ -51,7 +51,7 @@ def test_a_run_from_start_to_end(cli, client, ledger):
     assert "No room" in cli.fails(3, "metered", "extend", id, "200h")
     assert cli.json("metered", "extend", id, "3h")["amount"] == "30"
     ledger.clock.advance("10m")
-    assert "about 1.6667 USD" in cli("metered", "list")
+    assert "1.667 USD" in cli("metered", "list")
     assert "metered stop" in cli.fails(2, "release", id)
     assert cli.run("metered", "stop", id, "--wait", "1ms").status == 1
     assert cli.run("reap", "--once", "--reaper", "gpu=stops:never").status == 1

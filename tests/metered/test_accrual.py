@@ -252,7 +252,7 @@ def test_the_parts_add_up_exactly_and_a_clock_set_back_takes_nothing_off(em, clo
     assert em.metered.get(hold.id).state == "stopping"
     hold.confirm()
     total = em.report("p", period="all").total
-    assert (total.spent, total.overage, total.held) == (Decimal("0.333333333334"), 0, 0)
+    assert (total.spent, total.overage, total.held) == (Decimal("0.33334"), 0, 0)
 
 
 def test_the_journal_tells_one_runs_story(em, clock):

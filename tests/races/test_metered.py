@@ -50,12 +50,14 @@ def reap_and_note(parent, url, outbox):
 
 def test_four_reapers_stop_and_book_each_resource_once(ledger, lead, processes, outbox):
     lead.envelopes.set("p")
-    ids = [lead.metered.reserve("p", 1, "1h", reaper="r").id for _ in range(40)]
-    ledger.clock.advance("2h")
+    holds = [lead.metered.reserve("p", 6, runtime, reaper="r") for runtime in ["10m", "1h"] * 30]
+    for hold in holds[1::2]:
+        hold.stop()  # Taking these books nothing, so only the lock keeps two reapers apart.
+    ledger.clock.advance("20m")
     processes.race(reap_and_note, [(ledger.url, outbox)] * 4)
-    assert sorted(outbox.lines()) == sorted(ids)
-    assert figures(lead, "p") == (80, 0, None)
-    assert len(lead.journal(kind="alert.overage")) == 40
+    assert sorted(outbox.lines()) == sorted(hold.id for hold in holds)
+    assert figures(lead, "p") == (120, 0, None)
+    assert len(lead.journal(kind="alert.overage")) == 30
 
 
 @pytest.mark.parametrize("url", ["postgres"], indirect=True)

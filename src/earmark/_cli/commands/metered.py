@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
-from decimal import Decimal
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -146,30 +145,24 @@ def reapers(*, common: Common = DEFAULTS) -> int | None:
 
 
 def outcome(hold: MeteredHold) -> str:
-    cost = _about(hold.accrued, hold.unit)
+    cost = money(hold.accrued, hold.unit)
     if hold.state == "stopping":
         why = f" (last try: {hold.failure})" if hold.failure else ""
         return f"{hold.id} is stopping, and costs until {hold.reaper} confirms that{why}."
-    overage = f", {_about(hold.overage, hold.unit)} of it overage" if hold.overage else ""
+    overage = f", {money(hold.overage, hold.unit)} of it overage" if hold.overage else ""
     return f"{hold.id} is {hold.state}. It cost {cost} in {hold.envelope}{overage}."
 
 
 def _terms(hold: MeteredHold) -> str:
     return (
-        f"{_about(hold.amount, hold.unit)} in {hold.envelope}: {money(hold.per_hour, hold.unit)} "
+        f"{money(hold.amount, hold.unit)} in {hold.envelope}: {money(hold.per_hour, hold.unit)} "
         f"an hour until {moment(hold.deadline, hold.read_at)}"
     )
 
 
-def _about(amount: Decimal, unit: str) -> str:
-    """A share of an hour's cost has twelve places."""
-    rounded = f"{amount:.4f}"
-    return money(amount, unit) if Decimal(rounded) == amount else f"about {money(rounded, unit)}"
-
-
 def _lines(found: list[MeteredHold]) -> Iterator[Line]:
     cells: list[list[Part]] = [
-        [h.id, (h.state, _STYLES.get(h.state, "dim")), _about(h.accrued, h.unit), h.envelope]
+        [h.id, (h.state, _STYLES.get(h.state, "dim")), money(h.accrued, h.unit), h.envelope]
         for h in found
     ]
     header, *rows = table(["Id", "State", "Accrued", "Envelope"], cells, numbers={2})
@@ -186,7 +179,7 @@ def _details(hold: MeteredHold) -> Iterator[str]:
     yield f"{hold.actor} at {money(hold.per_hour, hold.unit)} an hour from {start} to {end}"
     yield f"reaper {hold.reaper}"
     if hold.overage:
-        yield f"overage {_about(hold.overage, hold.unit)}"
+        yield f"overage {money(hold.overage, hold.unit)}"
     if hold.failure:
         yield f"try {hold.tries}: {hold.failure}"
     if hold.key:

@@ -1,12 +1,13 @@
 """The rows behind metered holds. None holds money: that is in the slices, which are hold rows."""
 
+from functools import lru_cache
 from typing import Final, NamedTuple
 
 from earmark._results.metered import MeteredInfo, MeteredState
 from earmark._rules.base import Caller, Row, Scan, Tx
 from earmark._rules.budgets.places import Place, lock_tree, place_of
-from earmark._values.amounts import Units, to_decimal
-from earmark._values.times import HOUR, Micros, maybe_datetime, to_datetime
+from earmark._values.amounts import ONE, Units, to_decimal
+from earmark._values.times import HOUR, SECOND, Micros, maybe_datetime, to_datetime
 from earmark.errors import NotFound
 
 OPEN: Final = ("running", "stopping")
@@ -74,7 +75,8 @@ class MeteredRow(Row, frozen=True):
         return max(0, self._cost_until(end) - self._cost_until(start))
 
     def _cost_until(self, at: Micros) -> Units:
-        return -(-self.per_hour * (at - self.started_at) // HOUR)
+        step = _rounding_step(self.per_hour)
+        return -(-self.per_hour * (at - self.started_at) // (HOUR * step)) * step
 
     def ran_until(self, now: Micros) -> Micros:
         """A clock that jumps back takes nothing off."""
@@ -111,6 +113,15 @@ class MeteredRow(Row, frozen=True):
             self.failure,
             to_datetime(now),
         )
+
+
+@lru_cache(maxsize=256)
+def _rounding_step(per_hour: Units) -> Units:
+    """Short figures for people, yet exact for whole hours and within a second's cost."""
+    step = ONE // 100
+    while step > 1 and (per_hour % step or step * HOUR > per_hour * SECOND):
+        step //= 10
+    return step
 
 
 class ReaperRow(Row, frozen=True):
