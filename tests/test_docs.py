@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.fake_ec2 import FakeEC2
 from tests.support.fake_provider import FakeProvider
 from tests.support.servers import serving
 from tests.support.web_mocks import Receiver
@@ -40,9 +41,9 @@ def ledger_for(page, folder):
 
 def run(page, command, folder):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    environment = {**os.environ, "PATH": path}
-    with FakeProvider() as provider, ledger_for(page, folder) as ledger:
-        environment |= provider.environment | ledger
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("AWS_")} | {"PATH": path}
+    with FakeProvider() as provider, FakeEC2() as ec2, ledger_for(page, folder) as ledger:
+        environment |= provider.environment | ec2.environment | ledger
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

@@ -43,6 +43,12 @@ COMMANDS = {
         "requests show": "requests:show_request",
         "requests approve": "requests:approve",
         "requests deny": "requests:deny",
+        "metered reserve": "metered:reserve",
+        "metered extend": "metered:extend",
+        "metered stop": "metered:stop",
+        "metered confirm": "metered:confirm",
+        "metered list": "metered:list_metered",
+        "metered reapers": "metered:reapers",
     },
     "Share state": {
         "run": "run:run",
@@ -107,6 +113,7 @@ COMMANDS = {
         "copy": "keeping:copy",
         "prune": "keeping:prune",
         "lint": "lint:lint",
+        "reap": "reap:reap",
     },
     "Learn": {
         "demo": "demo:demo",
@@ -116,6 +123,7 @@ COMMANDS = {
 FAMILIES = {
     "envelope": "Create, change or top up an envelope.",
     "requests": "Ask for more budget, or answer those who ask.",
+    "metered": "Hold room for things that cost by the hour.",
     "effects": "Find once-only effects, and settle those in doubt.",
     "claims": "Take a name for yourself, or see who has it.",
     "records": "Read and write JSON values, with version checks.",
