@@ -18,6 +18,7 @@ _KEY, _SUB = {"key": f"{P}:mail"}, {"path": f"{P}/sub"}
 _SETTINGS = {"envelopes": [{"path": P, "cap": "100", "limits": [{"cap": "90", "period": "day"}]}]}
 _RESERVE = "reserve", SPEND, _IN_P | {"amount": "5"}
 _ASK = "requests/ask", CALL, _IN_P | {"amount": "5", "reason": "More tickets"}
+_REAPERS = {"reapers": ["vm"]}
 _REFRESHER = _NAMED | {"refresher": "r1"}
 
 
@@ -68,6 +69,20 @@ def good_calls(webhook_url):
         ("requests/approve", MANAGE, _id_from("requests/ask")),
         *((name, CALL, _IN_P) for name in ("status", "briefing", "curve", "report")),
         ("statuses", CALL, _UNDER_P),
+        ("estimates", CALL, _UNDER_P),
+
+        ("metered/reserve", SPEND, _IN_P | {"per_hour": "1", "max_runtime": "1h", "reaper": "vm"}),
+        ("metered/extend", SPEND, _id_from("metered/reserve", max_runtime="2h")),
+        ("metered/get", CALL, _id_from("metered/reserve")),
+        ("metered/list", CALL, _UNDER_P),
+        ("metered/stop", SPEND, _id_from("metered/reserve")),
+        ("reapers/alive", "manage:*", _REAPERS),
+        ("reapers/list", "read:*", {}),
+        ("reapers/due", "manage:*", _REAPERS),
+        ("reapers/take", MANAGE, _id_from("metered/reserve", **_REAPERS)),
+        ("reapers/renew", MANAGE, _id_from("metered/reserve", turn="t1")),
+        ("reapers/put-off", MANAGE, _id_from("metered/reserve", turn="t1", failure="Timeout")),
+        ("metered/confirm", MANAGE, _id_from("metered/reserve")),
 
         ("effects/start", ACT, _KEY),
         ("effects/renew", ACT, _run()),
@@ -133,6 +148,9 @@ def good_calls(webhook_url):
         ("journal", READ, {"subject": P}),
         ("activity", ON_ANY, {"client": "c1", "actors": ["agent-a"]}),
         *((name, "read:*", {}) for name in ("audit", "contention", "actors")),
+        ("drill/durability", ADMIN, {}),
+        ("drill/note", ADMIN, {"proved": 1, "failed": 0}),
+        ("drill/drop", ADMIN, {"name": "earmark-drill-1700000000-0123abcd"}),
         ("sweep/budgets", ADMIN, {}),
         ("sweep/budget", ADMIN, {"root": P}),
         ("sweep/effects", ADMIN, {}),

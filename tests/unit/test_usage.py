@@ -151,3 +151,12 @@ def test_any_order_of_reports_bookings_and_new_limits_passes_the_audit(em, seed)
                 limit = earmark.Limit(10**6, dice.choice(["hour", "day", "week", None]))
                 em.envelopes.set(path, limits=[limit], tz=dice.choice(["UTC", "America/Lima"]))
         assert em.audit().problems == []
+
+
+def test_a_metered_run_counts_once_beside_the_bill_that_restates_it(em, clock):
+    report(em, "bill", {20: 50})
+    run = em.metered.reserve("p/cloud", 10, "3h", reaper="vm")
+    clock.advance("3h")
+    em.metered.reap({"vm": lambda hold: hold.id == run.id})
+
+    assert spent(em) == 50

@@ -11,6 +11,7 @@ from earmark._rules.budgets.counting import Move, post
 from earmark._rules.budgets.gauges import end_of_periods
 from earmark._rules.budgets.places import Place
 from earmark._rules.budgets.rows import HoldRow
+from earmark._rules.budgets.usage import note_booked
 from earmark._rules.metered.ids import slice_id
 from earmark._rules.metered.rows import MeteredRow, Slice
 from earmark._values.amounts import Units, amount_text
@@ -142,4 +143,6 @@ class Slicer:
         about, tx.about = tx.about, self._row.id
         tx.emit(kind, hold.envelope, data, hold.id, self._row.owner)
         tx.about = about
+        if hold.billed is None:
+            note_booked(tx, self._place, hold.granted_at, change.get("spent", 0))
         post(tx, self._place, Move(hold.granted_at, hold.payer, **change))

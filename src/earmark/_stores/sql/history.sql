@@ -6,6 +6,7 @@ WHERE holds.state IN ('committed', 'released', 'expired')
     AND coalesce(holds.settled_at, holds.expires_at) < :before
     AND (holds.key IS NULL OR coalesce(holds.settled_at, holds.expires_at) < :keys_before)
     AND CAST(holds.requested AS NUMERIC) >= 0 AND holds.folded = 0 AND holds.billed IS NULL
+    AND substr(holds.id, 1, 3) <> 'hm_'
     AND holds.id IN (
         SELECT id FROM holds
         EXCEPT SELECT hold FROM effects
