@@ -104,7 +104,7 @@ SCRIPTS = {
     "admin": [("sweep", "Nothing was overdue"), ("status --actor b --json", '"available"')],
 }
 TESTED_ELSEWHERE = ("serve", "mcp", "demo", "token", "requests", "credentials", "webhooks")
-TESTED_ELSEWHERE += ("backup", "copy", "prune")
+TESTED_ELSEWHERE += ("backup", "copy", "prune", "drill")
 
 
 @pytest.fixture

@@ -107,6 +107,7 @@ COMMANDS = {
         "copy": "keeping:copy",
         "prune": "keeping:prune",
         "lint": "lint:lint",
+        "drill": "drill:drill",
     },
     "Learn": {
         "demo": "demo:demo",

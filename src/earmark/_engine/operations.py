@@ -8,6 +8,7 @@ from earmark._queries import (
     actors,
     audit,
     contention,
+    durability,
     estimates,
     journal,
     listings,
@@ -16,7 +17,7 @@ from earmark._queries import (
     shared,
     status,
 )
-from earmark._rules import activity, freezes, history, tokens, webhooks
+from earmark._rules import activity, freezes, history, scratch, tokens, webhooks
 from earmark._rules.base import Tx
 from earmark._rules.budgets import delegations, envelopes, expiry, holds, requests, settling
 from earmark._rules.credentials import loans, refreshing, versions
@@ -60,6 +61,9 @@ RULES: dict[type, Callable[[Any, Tx], Any]] = {
     facts.AskToProbe: facts.ask_to_probe,
     facts.TendProbe: facts.tend_probe,
     activity.NoteActivity: activity.note_activity,
+    scratch.NoteDrill: scratch.note_drill,
+    scratch.DropScratch: scratch.drop_scratch,
+    durability.GetDurability: durability.get_durability,
     history.NotePruning: history.note_pruning,
     history.FoldHolds: history.fold_holds,
     history.ForgetEffects: history.forget_effects,

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from earmark._engine import vault
 from earmark._engine.habits import Habit
-from earmark._rules.base import Caller, Entry, Key, Locks, Lookup, Row, Scan, damaged
+from earmark._rules.base import Caller, Durability, Entry, Key, Locks, Lookup, Row, Scan, damaged
 from earmark._stores.base import Changes, Connection, Loaded
 
 T = TypeVar("T")
@@ -196,6 +196,9 @@ class Transaction:
     def expect_locks(self, locks: Locks) -> None:
         if self._habit:
             self._habit.locks = locks
+
+    def durability(self) -> Durability:
+        return self._space.connection.durability()
 
     def seal(self, secret: str, label: str) -> str:
         return vault.seal(secret, label)

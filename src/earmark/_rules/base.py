@@ -1,10 +1,11 @@
 """What rules are made of: rows, lookups, commands, and the transaction they run on."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from operator import attrgetter
-from typing import Any, ClassVar, Generic, Protocol, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeAlias, TypeVar, cast
 
-from msgspec import Struct
+from msgspec import Struct, defstruct
 
 from earmark._values.times import Micros
 from earmark.errors import KeyConflict, Unavailable
@@ -68,6 +69,20 @@ class Lookup(Struct, Generic[T], frozen=True):
     returns: ClassVar[type[Columns]]
 
 
+class TableRows(Lookup[Any], frozen=True):
+    """A whole table, or the rows whose `column` has `name` or a name below it."""
+
+    column: ClassVar[str]
+
+    name: str | None = None
+
+
+@cache
+def rows_of(row: type[Row], column: str = "") -> type[TableRows]:
+    known = {"returns": row, "column": column}
+    return cast(type[TableRows], defstruct(row.table, [], bases=(TableRows,), namespace=known))
+
+
 class Scan(Lookup[R], frozen=True):
     """A lookup of whole rows, which also sees what this batch has changed."""
 
@@ -118,6 +133,11 @@ class Listing(Query[T], frozen=True, kw_only=True):
         """Sorts like the list. Passing it as `after` reads on from that item."""
         name: str = item.name
         return name
+
+
+class Durability(Struct, frozen=True):
+    settings: str
+    faults: list[str]
 
 
 class Tx(Protocol):
@@ -172,6 +192,9 @@ class Tx(Protocol):
 
     def expect_locks(self, locks: Locks) -> None:
         """Hint at the locks for later commands of the same habit."""
+
+    def durability(self) -> "Durability":
+        """How the store is set up, as far as a crash is concerned."""
 
     def seal(self, secret: str, label: str) -> str:
         """Encrypt, under a key from outside the ledger. It opens only with the same label."""

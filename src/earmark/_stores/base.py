@@ -5,7 +5,7 @@ from typing import Any, Protocol, TypeVar
 
 from msgspec import Struct
 
-from earmark._rules.base import Entry, Key, Lookup, Row, Scan
+from earmark._rules.base import Durability, Entry, Key, Lookup, Row, Scan
 from earmark._values.times import Micros
 from earmark.errors import Unavailable
 
@@ -126,6 +126,8 @@ class Connection(Protocol):
 
     def rig(self, clock: Micros | None, outage: bool, deadline: float) -> None:
         """Stop the ledger's clock or make it fail, for every process. For `earmark.testing`."""
+
+    def durability(self) -> Durability: ...
 
     def adopt(self, ledger_id: str) -> None:
         """Become the ledger whose rows and journal this transaction has written."""

@@ -19,7 +19,7 @@ from typing import Any, cast
 from msgspec import defstruct
 from msgspec.structs import asdict
 
-from earmark._rules.base import Lookup, Row
+from earmark._rules.base import Lookup, TableRows
 
 PARAMETER = re.compile(r"(?<![:\w]):([a-z_]+)")
 _UNDER = re.compile(r"under\(([\w.]+), (:\w+)\)")
@@ -45,10 +45,10 @@ def _named() -> dict[str, str]:
     return statements
 
 
-@cache
-def whole_table(row: type[Row]) -> Lookup[Any]:
-    kind = defstruct(row.__name__, [], bases=(Lookup,), namespace={"returns": row}, frozen=True)
-    return cast(Lookup[Any], kind())
+def _text(kind: type[Lookup[Any]]) -> str:
+    if not issubclass(kind, TableRows):
+        return _named()[kind.sql_name]
+    return f"SELECT * FROM {kind.__name__}\nWHERE under({kind.column}, :name) -- optional"
 
 
 def absent_parameters(lookup: Lookup[Any]) -> frozenset[str]:
@@ -56,11 +56,9 @@ def absent_parameters(lookup: Lookup[Any]) -> frozenset[str]:
 
 
 def statement(kind: type[Lookup[Any]], absent: frozenset[str], dialect: Mapping[str, str]) -> str:
-    if not hasattr(kind, "sql_name"):
-        return f"SELECT * FROM {getattr(kind.returns, 'table', '')}"
     lines = [
         line.partition("--")[0]
-        for line in _named()[kind.sql_name].splitlines()
+        for line in _text(kind).splitlines()
         if not ("-- optional" in line and absent.intersection(PARAMETER.findall(line)))
     ]
     sql = _UNDER.sub(_UNDER_SQL, "\n".join(lines).strip().removesuffix(";"))

@@ -7,11 +7,10 @@ from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from earmark._rules.base import LEDGER_LOCK, Row, Tx
+from earmark._rules.base import LEDGER_LOCK, Row, Tx, rows_of
 from earmark._stores.base import Changes, Connection, Store
 from earmark._stores.folders import sync_folder
 from earmark._stores.sqlite.store import SqliteStore
-from earmark._stores.statements import whole_table
 from earmark._upkeep.snapshots import LONGEST_SECONDS, connected, snapshot
 from earmark.errors import Invalid
 
@@ -33,7 +32,7 @@ def copy_ledger(source: Store, target: Store) -> dict[str, int]:
         new.allow_until(time.monotonic() + LONGEST_SECONDS)
         kinds = {name: kind for name, kind in tables().items() if name not in _STATISTICS}
         if header.id == old.ledger_id or any(
-            any(new.stream(whole_table(k))) for k in kinds.values()
+            any(new.stream(rows_of(k)())) for k in kinds.values()
         ):
             raise Invalid(
                 f"{target.address} holds a ledger already, and a copy never overwrites one. "
@@ -65,7 +64,7 @@ def back_up(source: Store, file: Path) -> dict[str, int]:
 
 
 def _copy_table(old: Tx, new: Connection, kind: type[Row]) -> int:
-    rows, count = old.stream(whole_table(kind)), 0
+    rows, count = old.stream(rows_of(kind)()), 0
     size = _LARGE_ROWS_AT_ONCE if kind.table in _WITH_LARGE_ROWS else _ROWS_AT_ONCE
     while some := list(islice(rows, size)):
         new.write(Changes(some, [], [], []))

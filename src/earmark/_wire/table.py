@@ -1,8 +1,9 @@
 """Every operation that can be asked for over HTTP, with those on the ledger as a whole."""
 
 from earmark._queries import actors, audit, contention, journal, listings, shared
+from earmark._queries.durability import GetDurability
 from earmark._results.insight import Cause
-from earmark._rules import activity, freezes
+from earmark._rules import activity, freezes, scratch
 from earmark._rules.budgets.expiry import Sweep
 from earmark._rules.shared.effect_end import NoteLapse
 from earmark._values.names import EVERYTHING
@@ -58,6 +59,11 @@ _LEDGER_ROUTES = (
     route("activity", activity.NoteActivity, "Say that you are alive, and what you waited for.",
         Field("client", WORD), Field("actors", many(ACTOR, activity.MAX_ACTORS)),
         Field("tallies", many(_TALLY, activity.MAX_TALLIES), ()), Field("leaving", FLAG, False)),
+    route("drill/durability", GetDurability, "Whether the store would survive a crash."),
+    route("drill/note", scratch.NoteDrill, "Journal how a drill went.",
+        Field("proved", count(0, 1000)), Field("failed", count(0, 1000))),
+    route("drill/drop", scratch.DropScratch, "Remove a drill's scratch namespace.",
+        Field("name", NAME)),
     route("sweep/budgets", listings.ListOverdueRoots, "The trees that have something overdue."),
     route("sweep/budget", Sweep, "End what is overdue in a tree.", Field("root", NAME)),
     route("sweep/effects", shared.ListLapsedEffects, "The effects whose runner went silent."),

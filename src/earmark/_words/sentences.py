@@ -163,6 +163,7 @@ _ACCESS: dict[str, Callable[[_Facts], str]] = {
     "webhook.set": lambda e: f"pointed the webhook {e.subject} at {e['host']}",
     "webhook.removed": lambda e: f"removed the webhook {e.subject}",
     "history.pruned": lambda e: f"began to prune the history before {e['before'][:10]}",
+    "drill.ran": lambda e: f"ran a drill: {e['proved']} proved, {e['failed']} failed",
     "alert.test": lambda e: "raised a test alert",
 }
 

@@ -12,10 +12,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from earmark._rules.base import Key, Lookup, Row, Scan, damaged
+from earmark._rules.base import Durability, Key, Lookup, Row, Scan, damaged
 from earmark._stores.base import Changes, Header, Interrupted, Loaded
 from earmark._stores.columns import keys_by_table, rows_by_table, updates_by_table
 from earmark._stores.postgres import mapping
+from earmark._stores.postgres.durability import durability_of
 from earmark._stores.postgres.wire import Statement, Wire
 from earmark._stores.statements import absent_parameters
 from earmark._values.times import Micros
@@ -164,6 +165,9 @@ class PostgresConnection:
     def rig(self, clock: Micros | None, outage: bool, deadline: float) -> None:
         parameters = [None if clock is None else b"%d" % clock, b"%d" % outage]
         self._wire.run([(_RIG, parameters)], deadline)
+
+    def durability(self) -> Durability:
+        return durability_of(self._wire, self._deadline)
 
     def adopt(self, ledger_id: str) -> None:
         self._wire.run([(_ADOPT, [ledger_id.encode()])], self._deadline)

@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 
 from msgspec.structs import asdict
 
-from earmark._rules.base import Entry, Key, Lookup, Row, Scan
+from earmark._rules.base import Durability, Entry, Key, Lookup, Row, Scan
 from earmark._stores.base import WHOLE_STORE, Blocked, Changes, Collision, Header, Loaded, Unusable
 from earmark._stores.columns import rows_by_table, updates_by_table
 from earmark._stores.sqlite import mapping
+from earmark._stores.sqlite.durability import durability_of
 from earmark._stores.sqlite.turnstile import Turnstile
 from earmark._stores.statements import absent_parameters
 from earmark._values.times import Micros
@@ -152,6 +153,10 @@ class SqliteConnection:
             self._begin_writing(deadline)
             self._db.execute("UPDATE ledger SET test_clock = ?, test_outage = ?", (clock, outage))
             self._end("COMMIT")
+
+    def durability(self) -> Durability:
+        with self._translated:
+            return durability_of(self._db, self._path)
 
     def adopt(self, ledger_id: str) -> None:
         with self._translated:

@@ -1,0 +1,1 @@
+"""`earmark drill`: tries a live deployment's controls, and sees whether they bite."""
