@@ -79,9 +79,9 @@ def good_calls(webhook_url):
         ("reapers/alive", "manage:*", _REAPERS),
         ("reapers/list", "read:*", {}),
         ("reapers/due", "manage:*", _REAPERS),
-        ("reapers/take", MANAGE, _id_from("metered/reserve", **_REAPERS)),
-        ("reapers/renew", MANAGE, _id_from("metered/reserve", turn="t1")),
-        ("reapers/put-off", MANAGE, _id_from("metered/reserve", turn="t1", failure="Timeout")),
+        ("reapers/take", "manage:*", _id_from("metered/reserve", **_REAPERS)),
+        ("reapers/renew", "manage:*", _id_from("metered/reserve", turn="t1")),
+        ("reapers/put-off", "manage:*", _id_from("metered/reserve", turn="t1", failure="Timeout")),
         ("metered/confirm", MANAGE, _id_from("metered/reserve")),
 
         ("effects/start", ACT, _KEY),

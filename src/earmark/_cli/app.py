@@ -114,6 +114,7 @@ COMMANDS = {
         "prune": "keeping:prune",
         "lint": "lint:lint",
         "reap": "reap:reap",
+        "drill": "drill:drill",
     },
     "Learn": {
         "demo": "demo:demo",
