@@ -1,0 +1,72 @@
+"""Holds sources against the journal, and their rows against the totals that it vouches for."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from earmark._queries.audit_tools import Facts, differences
+from earmark._queries.journal import StoredEntry
+from earmark._queries.sources import SourcesUnder
+from earmark._rules.base import Columns, Lookup, Tx
+from earmark._rules.budgets.scans import EnvelopesUnder
+from earmark._rules.sources.totals import quarter_of
+from earmark._values.amounts import Units, amount_text
+from earmark._values.times import SECOND, Micros, to_datetime
+
+
+class _Total(Columns, frozen=True):
+    envelope: str
+    at: Micros
+    amount: Units
+
+
+class _CapturedTotals(Lookup[_Total], frozen=True):
+    sql_name = "captured_totals"
+    returns = _Total
+
+    source: str
+
+
+class _StreamedTotals(_CapturedTotals, frozen=True):
+    sql_name = "streamed_totals"
+
+
+class SourceAudit:
+    def __init__(self, tx: Tx) -> None:
+        self._tx = tx
+        self._told: dict[str, Facts] = {}
+
+    def replay(self, event: StoredEntry) -> None:
+        data = event.data
+        if event.kind == "source.set":
+            lengths = {n: data[n] and round(data[n] * SECOND) for n in ("max_age", "archive_after")}
+            facts = {"envelope": event.subject, "mode": data["mode"], "state": "active"}
+            self._told[data["source"]] = facts | lengths
+        elif event.kind == "source.removed":
+            self._told[data["source"]]["state"] = data["state"]
+        elif event.kind == "source.forgotten":
+            del self._told[data["source"]]
+
+    def problems(self) -> Iterator[str]:
+        stored = {row.name: row for row in self._tx.stream(SourcesUnder(None))}
+        for name in sorted(stored.keys() | self._told.keys()):
+            yield from differences(f"Source {name}", stored.get(name), self._told.get(name))
+            yield from self._total_problems(name)
+        active = [
+            (n, f["envelope"]) for n, f in sorted(self._told.items()) if f["state"] == "active"
+        ]
+        for envelope in self._tx.scan(EnvelopesUnder(None)):
+            facts = {"sources": tuple(name for name, path in active if path == envelope.path)}
+            yield from differences(f"Envelope {envelope.path}", envelope, facts)
+
+    def _total_problems(self, name: str) -> Iterator[str]:
+        rows, totals = (self._sums(kind(name)) for kind in (_CapturedTotals, _StreamedTotals))
+        for key in sorted(rows.keys() | totals.keys()):
+            if rows[key] != totals[key]:
+                yield (
+                    f"Source {name}: its rows in {key[0]} at {to_datetime(key[1]):%Y-%m-%d %H:%M} "
+                    f"UTC add up to {amount_text(rows[key])}, but {amount_text(totals[key])} is "
+                    "counted."
+                )
+
+    def _sums(self, lookup: Lookup[_Total]) -> Counter[tuple[str, Micros]]:
+        return Counter({(t.envelope, quarter_of(t.at)): t.amount for t in self._tx.stream(lookup)})
