@@ -130,7 +130,7 @@ class Stale(Refused):
 
 
 class Outdated(Refused):
-    """The fact is too old to be taken as true, or was never observed."""
+    """The fact, or an envelope's usage table, is too old to go by, or was never observed."""
 
     name: str
     actor: str | None = None

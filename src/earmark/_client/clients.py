@@ -21,6 +21,7 @@ from earmark._client.lookups import AsyncDelegations, AsyncHolds, D, Delegations
 from earmark._client.rates import AsyncRates, Rates, ThrottleCalls
 from earmark._client.records import AsyncRecords, Records
 from earmark._client.requests import AsyncRequests, Requests
+from earmark._client.sources import AsyncSources, Sources
 from earmark._client.tokens import AsyncTokens, Tokens
 from earmark._client.transport import server_at
 from earmark._client.twins import Awaiting, Blocking, Entering, Part, async_driver
@@ -66,6 +67,7 @@ class Client(_Client[Hold, Delegation, Claim, Credential], Blocking):
     records = Part(Records)
     rates = Part(Rates)
     facts = Part(Facts)
+    sources = Part(Sources)
     requests = Part(Requests)
     credentials = Part(Credentials)
     tokens = Part(Tokens)
@@ -97,6 +99,7 @@ class AsyncClient(_Client[AsyncHold, AsyncDelegation, AsyncClaim, AsyncCredentia
     records = Part(AsyncRecords)
     rates = Part(AsyncRates)
     facts = Part(AsyncFacts)
+    sources = Part(AsyncSources)
     requests = Part(AsyncRequests)
     credentials = Part(AsyncCredentials)
     tokens = Part(AsyncTokens)

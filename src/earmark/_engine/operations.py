@@ -14,6 +14,7 @@ from earmark._queries import (
     planning,
     report,
     shared,
+    sources,
     status,
 )
 from earmark._rules import activity, freezes, tokens, webhooks
@@ -21,6 +22,7 @@ from earmark._rules.base import Tx
 from earmark._rules.budgets import delegations, envelopes, expiry, holds, requests, settling
 from earmark._rules.credentials import loans, refreshing, versions
 from earmark._rules.shared import claims, effect_end, effect_start, facts, rates, records
+from earmark._rules.sources import capturing, filing, settings
 
 RULES: dict[type, Callable[[Any, Tx], Any]] = {
     envelopes.SetEnvelopes: envelopes.set_envelopes,
@@ -82,6 +84,14 @@ RULES: dict[type, Callable[[Any, Tx], Any]] = {
     webhooks.RaiseTestAlert: webhooks.raise_test_alert,
     webhooks.TakeDelivery: webhooks.take_delivery,
     webhooks.NoteDelivery: webhooks.note_delivery,
+    settings.SetSource: settings.set_source,
+    settings.RemoveSource: settings.remove_source,
+    filing.Refile: filing.refile,
+    capturing.Capture: capturing.capture,
+    sources.GetSource: sources.get_source,
+    sources.GetProgress: sources.get_progress,
+    sources.ListSources: sources.list_sources,
+    sources.ListFlaggedRows: sources.list_flagged_rows,
     planning.GetRequest: planning.get_request,
     planning.ListRequests: planning.list_requests,
     planning.GetBriefing: planning.get_briefing,

@@ -7,6 +7,7 @@ from msgspec import MsgspecError
 
 from earmark._queries.audit_budgets import BudgetAudit
 from earmark._queries.audit_shared import shared_problems
+from earmark._queries.audit_sources import SourceAudit
 from earmark._queries.audit_tools import Facts, differences
 from earmark._queries.journal import StoredEntry
 from earmark._queries.listings import AllFreezes
@@ -38,6 +39,7 @@ class _Auditor:
         self._tx = tx
         self.events = 0
         self.budgets = BudgetAudit(tx)
+        self._sources = SourceAudit(tx)
         self._freezes: dict[tuple[str, str], Facts] = {}
 
     def problems(self) -> Iterator[str]:
@@ -46,7 +48,9 @@ class _Auditor:
                 self.events += 1
                 self._replay_freeze(event)
                 self.budgets.replay(event)
+                self._sources.replay(event)
             yield from self.budgets.problems()
+            yield from self._sources.problems()
             yield from shared_problems(self._tx)
             stored = {(r.prefix, r.actor): r for r in self._tx.stream(AllFreezes())}
             for key in sorted(stored.keys() | self._freezes.keys()):

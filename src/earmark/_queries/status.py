@@ -1,6 +1,7 @@
 """How full an envelope is."""
 
 from earmark._queries.paging import in_tree
+from earmark._queries.sources import sources_at
 from earmark._results import LimitStatus, Status
 from earmark._rules.base import Columns, Listing, Lookup, Query, Tx
 from earmark._rules.budgets.counting import Move, post, post_spend_of
@@ -9,6 +10,7 @@ from earmark._rules.budgets.gauges import Gauge, largest_hold, most_available, r
 from earmark._rules.budgets.places import Place, find_place, payer_at, place_of
 from earmark._rules.budgets.scans import EnvelopesUnder, OpenDelegations
 from earmark._rules.freezes import freezes_on
+from earmark._rules.sources.freshness import stale_source
 from earmark._values.amounts import Units, maybe_decimal, to_decimal
 from earmark._values.names import root_of
 from earmark._values.times import Micros, to_datetime
@@ -81,13 +83,14 @@ def _status(tx: Tx, place: Place, at: Micros | None) -> Status:
     largest = largest_hold(place)
     max_hold = largest[0] if largest else None
     frozen = bool(freezes_on(tx, place.path))
+    closed = frozen or stale_source(tx, place)
     own = _limit_status(gauges[0])
     return Status(
         path=place.path,
         cap=own.cap,
         spent=own.spent,
         reserved=own.reserved,
-        available=maybe_decimal(0 if frozen else most_available(gauges, max_hold)),
+        available=maybe_decimal(0 if closed else most_available(gauges, max_hold)),
         overage=own.overage,
         unit=place.unit,
         period=own.period,
@@ -99,6 +102,7 @@ def _status(tx: Tx, place: Place, at: Micros | None) -> Status:
         frozen=frozen,
         delegated=bool(place.delegations),
         limits=tuple(_limit_status(gauge) for gauge in gauges if gauge.cap is not None),
+        sources=sources_at(tx, place),
     )
 
 

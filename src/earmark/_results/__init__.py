@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from msgspec import Struct, structs
 
+from earmark._results.sources import Source
 from earmark._values.amounts import Amount, parse_amount, to_decimal
 from earmark._values.names import parse_flag
 from earmark._values.periods import Period, parse_period
@@ -123,7 +124,8 @@ class Status(Struct, frozen=True):
     """An envelope's own cap and use, and the room that all limits together leave.
 
     `available` is the most that this actor could reserve here, or None if nothing limits it.
-    `limits` has the envelope's own limits, then those above it that bind it.
+    `limits` has the envelope's own limits, then those above it that bind it. `sources` has the
+    usage tables of the same envelopes.
     """
 
     path: str
@@ -142,6 +144,7 @@ class Status(Struct, frozen=True):
     frozen: bool
     delegated: bool
     limits: tuple[LimitStatus, ...]
+    sources: tuple[Source, ...] = ()
 
 
 class Freeze(Struct, frozen=True):

@@ -13,6 +13,7 @@ from starlette.responses import Response
 from earmark._queries.access import GetToken, ListCredentials, ListWebhooks
 from earmark._queries.planning import ListRequests
 from earmark._queries.shared import ListEffects
+from earmark._queries.sources import ListSources
 from earmark._queries.status import ListStatuses
 from earmark._results import Status
 from earmark._server.context import Context
@@ -28,6 +29,11 @@ _FIGURES = {
     "available": "The most that could be reserved now.",
     "overage": "Spend in the current period that no hold covered.",
     "frozen": "1 while a freeze covers it.",
+}
+_SOURCE_FIGURES = {
+    "age_seconds": ("age", "How far behind a usage table is. Absent until it has caught up."),
+    "stale": ("stale", "1 while it is older than its max_age."),
+    "flagged_rows": ("flagged", "Its rows that couldn't be read in full, up to 1,000."),
 }
 
 
@@ -56,6 +62,10 @@ async def metrics(context: Context, request: Request) -> Response:
         # Delegations come and go, and each would leave a series behind.
         values = {(s.path, s.unit): getattr(s, figure) for s in statuses if not s.delegated}
         families.gauge(f"envelope_{figure}", about, ["envelope", "unit"], values)
+    sources = {(each.name, each.envelope): each for each in await listed(ListSources(None))}
+    for name, (figure, about) in _SOURCE_FIGURES.items():
+        values = {key: getattr(source, figure) for key, source in sources.items()}
+        families.gauge(f"source_{name}", about, ["source", "envelope"], values)
     doubts = await listed(ListEffects(None, "in_doubt", None, MAX_PAGE))
     families.gauge("effects_in_doubt", "Effects that need somebody's word.", [], {(): len(doubts)})
     pending = Counter((r.envelope,) for r in await listed(ListRequests(None, "pending", MAX_PAGE)))

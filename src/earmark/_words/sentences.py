@@ -195,6 +195,18 @@ SENTENCES: dict[str, Callable[[_Facts], str]] = {
     "usage.set": lambda e: (
         f"took in a change of {e.money('change')} in {e.subject} by {e['source']}"
     ),
+    "source.set": lambda e: (
+        f"set the source {e['source']} of {e.subject}, with the mode {e['mode']}"
+    ),
+    "source.removed": lambda e: f"removed the source {e['source']} of {e.subject}",
+    "source.forgotten": lambda e: f"took back all that {e['source']} had counted in {e.subject}",
+    "source.truncated": lambda e: (
+        f"saw the table of {e['source']} emptied; its rows stay counted in {e.subject}"
+    ),
+    "alert.flagged_usage": lambda e: (
+        f"flagged {counted(e['rows'], 'row')} of {e['source']} in {e.subject}, such as {e['key']}: "
+        f"{e['problem']}"
+    ),
     "spend.booked": lambda e: f"booked {e.money()} in {e.subject} {e.hold}{e.why}",
     "refund.capped": lambda e: (
         f"refunded {e.money()} more than was spent in {e.subject}{e.counter}; that gives no room"

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from earmark._engine.access.source_guards import SOURCE_GUARDS
 from earmark._queries import access, actors, audit, contention, listings, planning, shared
 from earmark._queries.journal import ReadJournal
 from earmark._queries.report import GetReport
@@ -305,6 +306,7 @@ GUARDS: dict[type, Guard] = {
     refreshing.RenewRefresh: _needs("refresh"),
     refreshing.EndRefresh: _needs("refresh"),
     access.GetCredential: _sees("borrow"),
+    **SOURCE_GUARDS,
     tokens.CreateToken: _anyone,
     tokens.RevokeToken: _own_token,
     access.GetToken: _own_token,

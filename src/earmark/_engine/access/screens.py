@@ -27,7 +27,8 @@ def screen_answer(answer: Any, token: TokenRow) -> Any:
             return [screen_answer(each, token) for each in shown]
         case Status():
             limits = tuple(each for each in answer.limits if scope.sees("spend", each.envelope))
-            return replace(answer, limits=limits)
+            sources = tuple(each for each in answer.sources if scope.sees("spend", each.envelope))
+            return replace(answer, limits=limits, sources=sources)
         case Briefing():
             return replace(answer, status=screen_answer(answer.status, token))
         case BudgetRequest():

@@ -9,6 +9,7 @@ from earmark._engine.operations import RULES
 from earmark._queries import access, listings, planning, shared
 from earmark._queries.estimates import ListEstimates
 from earmark._queries.journal import JournalPage, ReadJournal, read_journal
+from earmark._queries.sources import ListSources
 from earmark._queries.status import ListStatuses
 from earmark._results import Event
 from earmark._rules.base import Tx
@@ -20,6 +21,7 @@ from earmark.errors import NotFound
 LISTED: dict[type, Action] = {
     ListStatuses: "spend",
     ListEstimates: "spend",
+    ListSources: "spend",
     listings.ListEnvelopes: "spend",
     listings.ListHolds: "spend",
     listings.ListDelegations: "spend",
@@ -34,6 +36,7 @@ LISTED: dict[type, Action] = {
 
 _KINDS: dict[Action, str] = {
     "spend": "envelope limit hold spend refund delegation shadow request freeze usage "
+    "source alert.flagged_usage "
     "alert.overage alert.expired alert.threshold alert.budget_request",
     "act": "effect alert.in_doubt alert.late_effect",
     "claim": "claim",

@@ -17,6 +17,7 @@ from earmark._rules.budgets.places import Place
 from earmark._rules.budgets.rows import HoldRow
 from earmark._rules.budgets.scans import UnpostedDelegations
 from earmark._rules.freezes import refuse_if_frozen
+from earmark._rules.sources.freshness import refuse_if_stale
 from earmark._values.amounts import Units, amount_text
 
 
@@ -35,6 +36,7 @@ def admit(
     `max_hold` does not bind.
     """
     refuse_if_frozen(tx, place.path)
+    refuse_if_stale(tx, place)
     if not place.delegations:
         clear_overdue(tx, place.root)  # Raises expiry alerts in passing, even while room is ample.
     gauges = read_gauges(tx, place, tx.now, payer)

@@ -50,6 +50,8 @@ class EnvelopeRow(Row, frozen=True, dict=True):
     pad: str | None = None
     restates_in: str | None = None
     """The zone of the months that bills have restated here. It stays when `tz` changes."""
+    sources: tuple[str, ...] = ()
+    """Its usage tables, so that a reserve where there are none looks for none."""
 
     @cached_property
     def ceilings(self) -> tuple[Ceiling, ...]:

@@ -38,7 +38,7 @@ class PostgresStore:
         self._ready = False
 
     def connect(self, deadline: float) -> PostgresConnection:
-        wire = Wire(self._open(deadline), self.address, self._preparation)
+        wire = Wire(self.open(deadline), self.address, self._preparation)
         if not self._ready:
             try:
                 migrate(wire, self.address, deadline)
@@ -48,7 +48,7 @@ class PostgresStore:
             self._ready = True
         return PostgresConnection(wire, self.address)
 
-    def _open(self, deadline: float) -> psycopg.Connection[Any]:
+    def open(self, deadline: float) -> psycopg.Connection[Any]:
         options = {"connect_timeout": max(2, round(deadline - time.monotonic())), **self._options}
         try:
             return psycopg.connect(autocommit=True, prepare_threshold=None, **options)

@@ -56,7 +56,8 @@ CREATE TABLE envelopes (
     alert_at jsonb NOT NULL,
     refunds bigint NOT NULL,
     pad text,
-    restates_in text
+    restates_in text,
+    sources jsonb NOT NULL
 );
 
 CREATE TABLE counters (
@@ -132,6 +133,44 @@ CREATE TABLE restated_months (
     days jsonb NOT NULL,
     PRIMARY KEY (envelope, starts_at)
 );
+
+CREATE TABLE sources (
+    name text COLLATE "C" PRIMARY KEY,
+    envelope text COLLATE "C" NOT NULL,
+    mode text NOT NULL CHECK (mode IN ('adds', 'restates')),
+    max_age bigint,
+    archive_after bigint,
+    state text NOT NULL CHECK (state IN ('active', 'removed', 'forgetting')),
+    feed text,
+    bookmark text NOT NULL,
+    position bigint NOT NULL,
+    truncated bigint NOT NULL,
+    caught_up_at timestamptz,
+    unread_since timestamptz,
+    alerted_at timestamptz
+);
+
+CREATE TABLE captured_rows (
+    source text COLLATE "C" NOT NULL,
+    key text COLLATE "C" NOT NULL,
+    ended bigint NOT NULL,
+    envelope text COLLATE "C" NOT NULL,
+    amount numeric NOT NULL,
+    at timestamptz,
+    path jsonb,
+    bad_amount text,
+    bad_time text,
+    bad_path text,
+    flagged boolean NOT NULL,
+    unread_since timestamptz,
+    position bigint NOT NULL,
+    changed bigint NOT NULL,
+    copied bigint NOT NULL,
+    PRIMARY KEY (source, key, ended)
+);
+CREATE INDEX captured_rows_flagged ON captured_rows (source, key) WHERE flagged;
+CREATE INDEX captured_rows_unread ON captured_rows (source, unread_since)
+    WHERE unread_since IS NOT NULL;
 
 CREATE TABLE track_records (
     envelope text COLLATE "C" NOT NULL,

@@ -55,7 +55,8 @@ CREATE TABLE envelopes (
     alert_at TEXT NOT NULL,
     refunds INTEGER NOT NULL,
     pad TEXT,
-    restates_in TEXT
+    restates_in TEXT,
+    sources TEXT NOT NULL
 ) WITHOUT ROWID;
 
 CREATE TABLE counters (
@@ -131,6 +132,44 @@ CREATE TABLE restated_months (
     days TEXT NOT NULL,
     PRIMARY KEY (envelope, starts_at)
 ) WITHOUT ROWID;
+
+CREATE TABLE sources (
+    name TEXT PRIMARY KEY,
+    envelope TEXT NOT NULL,
+    mode TEXT NOT NULL CHECK (mode IN ('adds', 'restates')),
+    max_age INTEGER,
+    archive_after INTEGER,
+    state TEXT NOT NULL CHECK (state IN ('active', 'removed', 'forgetting')),
+    feed TEXT,
+    bookmark TEXT NOT NULL,
+    position INTEGER NOT NULL,
+    truncated INTEGER NOT NULL,
+    caught_up_at INTEGER,
+    unread_since INTEGER,
+    alerted_at INTEGER
+) WITHOUT ROWID;
+
+CREATE TABLE captured_rows (
+    source TEXT NOT NULL,
+    key TEXT NOT NULL,
+    ended INTEGER NOT NULL,
+    envelope TEXT NOT NULL,
+    amount TEXT NOT NULL,
+    at INTEGER,
+    path TEXT,
+    bad_amount TEXT,
+    bad_time TEXT,
+    bad_path TEXT,
+    flagged INTEGER NOT NULL,
+    unread_since INTEGER,
+    position INTEGER NOT NULL,
+    changed INTEGER NOT NULL,
+    copied INTEGER NOT NULL,
+    PRIMARY KEY (source, key, ended)
+) WITHOUT ROWID;
+CREATE INDEX captured_rows_flagged ON captured_rows (source, key) WHERE flagged;
+CREATE INDEX captured_rows_unread ON captured_rows (source, unread_since)
+    WHERE unread_since IS NOT NULL;
 
 CREATE TABLE track_records (
     envelope TEXT NOT NULL,
