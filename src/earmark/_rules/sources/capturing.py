@@ -16,7 +16,7 @@ from earmark._values.amounts import Units
 from earmark._values.times import DAY, HOUR, Micros, to_datetime
 from earmark.errors import Invalid
 
-ChangeKind: TypeAlias = Literal["write", "delete", "copy", "truncate"]
+ChangeKind: TypeAlias = Literal["insert", "update", "delete", "copy", "truncate"]
 
 MAX_PIECES = 32
 _ALERT_EVERY = HOUR
@@ -35,9 +35,10 @@ class Change(Struct, frozen=True, gc=False):
     bad_amount: str | None = None
     bad_time: str | None = None
     was: str | None = None
-    """Its key before this write."""
+    """Its key before this update."""
     copied: int | None = None
-    """Grows from one copy of a row to the next. Without it, a copy always applies."""
+    """Grows from one copy of a row to the next. A copy without it always applies, and must have
+    been read before `position`."""
 
 
 class Captured(Struct, frozen=True):
@@ -109,9 +110,9 @@ def _check(command: Capture) -> None:
         raise Invalid("Say in feed which table the changes are from.", field="feed")
     for change in command.changes:
         if change.kind != "truncate" and not change.key:
-            raise Invalid(f"A {change.kind} needs its row's key.", field="key")
+            raise Invalid(f"Each {change.kind} needs its row's key.", field="key")
         if change.kind != "copy" and not change.position:
-            raise Invalid(f"A {change.kind} needs a position above 0.", field="position")
+            raise Invalid(f"Each {change.kind} needs a position above 0.", field="position")
 
 
 class _Chunk:
@@ -166,8 +167,11 @@ class _Chunk:
                 return None
         elif change.position <= row.changed:
             return None
-        if row.at is not None and row.position < self._source.truncated <= change.position:
-            self._tx.put(replace(_unflagged(row), ended=self._source.truncated))
+        was_truncated = row.position < self._source.truncated <= change.position
+        # Such as after a partition was emptied, which no log tells.
+        left_unseen = change.kind == "insert" and row.was_there and row.position <= change.position
+        if row.at is not None and (was_truncated or left_unseen):
+            self._tx.put(replace(_unflagged(row), ended=change.position))
             return replace(self._blank(key), changed=row.changed, copied=row.copied)
         return row
 
@@ -178,6 +182,7 @@ class _Chunk:
             position=max(change.position, truncated if before.position >= truncated else 0),
             changed=before.changed if change.kind == "copy" else change.position,
             copied=change.copied or before.copied,
+            was_there=change.kind != "delete" and after.at is not None and change.copied is None,
         )
         self._totals.swap(before, after)
         self._written[after.key] = after

@@ -60,7 +60,7 @@ class CapturedRow(Row, frozen=True, gc=False):
     source: str
     key: str
     ended: int
-    """0, or the position of the TRUNCATE after which another row took its key."""
+    """0, or the position at which another row took its key. It then counts for good."""
     envelope: str
     amount: Units = 0
     at: Micros | None = None
@@ -77,6 +77,8 @@ class CapturedRow(Row, frozen=True, gc=False):
     changed: int = 0
     """The position of the last change from the log. A copy's says nothing of what it saw."""
     copied: int = 0
+    was_there: bool = False
+    """It was certainly in the table at `position`, so a later insert is of another row."""
 
     @property
     def problem(self) -> str:

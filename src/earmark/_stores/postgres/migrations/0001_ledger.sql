@@ -166,6 +166,7 @@ CREATE TABLE captured_rows (
     position bigint NOT NULL,
     changed bigint NOT NULL,
     copied bigint NOT NULL,
+    was_there boolean NOT NULL,
     PRIMARY KEY (source, key, ended)
 );
 CREATE INDEX captured_rows_flagged ON captured_rows (source, key) WHERE flagged;

@@ -165,6 +165,7 @@ CREATE TABLE captured_rows (
     position INTEGER NOT NULL,
     changed INTEGER NOT NULL,
     copied INTEGER NOT NULL,
+    was_there INTEGER NOT NULL,
     PRIMARY KEY (source, key, ended)
 ) WITHOUT ROWID;
 CREATE INDEX captured_rows_flagged ON captured_rows (source, key) WHERE flagged;
