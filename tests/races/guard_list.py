@@ -343,4 +343,47 @@ _OWN_TABLES = [
     ),
 ]
 
-GUARDS = [*_BUDGETS_AND_ENGINE, *_SHARED_STATE, *_OWN_TABLES]
+_USAGE_TABLES = [
+    Guard(
+        "source-tree-lock",
+        "_rules/budgets/places.py",
+        'f"budget:{root_of(path)}"',
+        unshared('f"budget:{root_of(path)}"'),
+        "sources/test_crashes.py",
+        "consumers_that_race",
+    ),
+    Guard(
+        "source-bookmark",
+        "_rules/sources/capturing.py",
+        "if command.after not in (None, source.bookmark):",
+        "if False:",
+        "sources/test_crashes.py",
+        "paused_follower",
+    ),
+    Guard(
+        "source-row-position",
+        "_rules/sources/capturing.py",
+        "elif change.position <= row.changed:",
+        "elif False:",
+        "sources/test_crashes.py",
+        "consumers_that_race",
+    ),
+    Guard(
+        "slot-moves-last",
+        "adapters/cdc/_slot.py",
+        "pg_logical_slot_peek_binary_changes",
+        "pg_logical_slot_get_binary_changes",
+        "sources/test_crashes.py",
+        "when_the_ledger_fails",
+    ),
+    Guard(
+        "slot-gap",
+        "adapters/cdc/_follower.py",
+        "if mark is None or not slot.confirmed <= mark.lsn <= end:",
+        "if mark is None:",
+        "sources/test_postgres.py",
+        "went_past_the_ledger",
+    ),
+]
+
+GUARDS = [*_BUDGETS_AND_ENGINE, *_SHARED_STATE, *_OWN_TABLES, *_USAGE_TABLES]

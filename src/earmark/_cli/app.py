@@ -39,6 +39,15 @@ COMMANDS = {
         "delegate": "delegations:delegate",
         "close": "delegations:close",
     },
+    "Count your own tables": {
+        "sources set": "sources:set_source",
+        "sources list": "sources:list_sources",
+        "sources flagged": "sources:flagged",
+        "sources remove": "sources:remove",
+        "sources follow": "sources:follow",
+        "sources unfollow": "sources:unfollow",
+        "sources debezium": "sources:debezium",
+    },
     "Share state": {
         "run": "run:run",
         "effects list": "effects:list_effects",
@@ -90,6 +99,7 @@ COMMANDS = {
 
 FAMILIES = {
     "envelope": "Create, change or top up an envelope.",
+    "sources": "Count the usage in a table, from PostgreSQL or Debezium.",
     "effects": "Find once-only effects, and settle those in doubt.",
     "claims": "Take a name for yourself, or see who has it.",
     "records": "Read and write JSON values, with version checks.",

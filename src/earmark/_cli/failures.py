@@ -23,7 +23,9 @@ _STATUSES = {Invalid: 2, NotFound: 2, Refused: 3, Unavailable: 4, Duplicate: 5}
 
 # The library's advice spells a URL out with the word PASSWORD, which must stay readable.
 _PASSWORD = re.compile(r"(://[^/:@\s]*:)(?!PASSWORD@)\S*(?=@)|(password=)[^\s&'\"]+")
-_DATABASE_URL = re.compile(r"(?!--url=)(-[\w-]+=)?postgres\w*(\+\w+)?://", re.IGNORECASE)
+_DATABASE_URL = re.compile(
+    r"(?!--url=|--database=)(-[\w-]+=)?postgres\w*(\+\w+)?://", re.IGNORECASE
+)
 
 
 def report(error: Exception, *, as_json: bool) -> int:
@@ -60,7 +62,7 @@ class WarningLines(logging.Handler):
 def refuse_stray_url(tokens: list[str]) -> None:
     """Taken for a name or a note, its password would be echoed or journaled."""
     for before, token in pairwise(["", *tokens]):
-        if before != "--url" and _DATABASE_URL.match(token):
+        if before not in ("--url", "--database") and _DATABASE_URL.match(token):
             raise Invalid("A ledger's URL goes after --url, or in EARMARK_URL.", field="url")
 
 

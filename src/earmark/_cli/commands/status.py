@@ -16,6 +16,7 @@ from earmark._results import Freeze, Status
 from earmark._values.names import EVERYTHING, is_under, prefixes
 from earmark._values.times import maybe_moment
 from earmark._wire.arguments import maybe_path
+from earmark._words.sources import source_text
 from earmark._words.wording import freeze_text
 
 _COUNTED = 100
@@ -33,13 +34,16 @@ def status(path: str | None = None, /, *, at: Moment = None, common: Common = DE
     """
     query = ListStatuses(maybe_path(path), maybe_moment(at, "at"))
     with open_ledger(common) as em:
-        trees = _trees(em, path, ask(em, query))
+        trees = _trees(em, path, statuses := ask(em, query))
         freezes = [each for each in ask(em, ListFreezes()) if _touches(each, path)]
         doubts = 0 if common.json else len(em.effects.list(state="in_doubt", limit=_COUNTED + 1))
     lines: list[Line] = [*draw(trees, em.actor, now(em))] or [
         f"There are no envelopes in {address(em)} yet. "
         "Create one with `earmark envelope set PATH --cap N`."
     ]
+    if sources := {source.name: source for each in statuses for source in each.sources}:
+        styles = ("red" if s.stale else "yellow" if s.flagged else "" for s in sources.values())
+        lines += ["", *zip(map(source_text, sources.values()), styles, strict=True)]
     if freezes:
         lines += ["", *((freeze_text(each, now(em)), "red") for each in freezes)]
     if doubts:
