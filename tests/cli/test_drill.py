@@ -12,12 +12,13 @@ from earmark._engine.operations import RULES
 from earmark._rules.budgets import holds, settling
 from earmark._rules.scratch import DropScratch
 from earmark._rules.shared import effect_start, records
+from earmark._rules.sources.capturing import Capture
 from earmark._upkeep.copying import tables
 from tests.support.ledgers import run_sql
 from tests.support.postgres import Postgres
 from tests.support.servers import serving
 from tests.support.stores import on_postgres, on_sqlite
-from tests.support.websites import website
+from tests.support.web_mocks import KeyProvider, Receiver
 
 
 @pytest.fixture
@@ -41,14 +42,19 @@ def served(ledger, monkeypatch):
 
 @pytest.fixture
 def provider():
-    """Accepts alerts at /hook, and the key "good" anywhere."""
-
-    def answer(request):
-        is_welcome = request.path == "/hook" or request.headers["authorization"] == "Bearer good"
-        return 200 if is_welcome else 401
-
-    with website(answer) as site:
+    with KeyProvider() as site:
         yield site
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as site:
+        yield site
+
+
+def take_in_nothing(em):
+    now = em._link.engine.store_time()
+    em._link.run(em._send(Capture("usage", "debezium", (), None, None, now)))
 
 
 def outcomes(cli, *options):
@@ -62,10 +68,10 @@ def failures(cli, *options):
     return [name for name, outcome in outcomes(cli, *options).items() if outcome == "failed"]
 
 
-def test_a_sound_deployment_proves_all_and_nothing_is_left(cli, ledger, served, provider):
+def test_a_sound_deployment_proves_all_and_nothing_is_left(cli, ledger, served, provider, receiver):
     em = ledger.em
-    em.webhooks.set("pager", f"{provider.url}/hook")
-    em.credentials.put("mailer", "good", probe_url=provider.url)
+    em.webhooks.set("pager", receiver.url)
+    em.credentials.put("mailer", provider.issue(), probe_url=provider.url)
     em.sources.set("usage", "real", mode="adds", max_age="1h")
     take_in_nothing(em)
     em.metered.reap({"vm": lambda hold: True})
@@ -99,7 +105,9 @@ def run_for_everybody(monkeypatch):
 
 
 def ignore_versions(monkeypatch):
-    monkeypatch.setattr(records, "check_version", lambda tx, name, _: tx.get(records.RecordRow, name))
+    monkeypatch.setattr(
+        records, "check_version", lambda tx, name, _: tx.get(records.RecordRow, name)
+    )
 
 
 def ignore_fences(monkeypatch):
@@ -133,9 +141,9 @@ def test_a_server_without_a_control_fails_its_drill(cli, served, monkeypatch, na
 @on_sqlite
 def test_what_is_set_up_but_does_nothing_fails(cli, ledger, provider, monkeypatch):
     em = ledger.em
-    em.webhooks.set("pager", f"{provider.url}/moved")
+    em.webhooks.set("pager", provider.url)
     em.credentials.put("mailer", "expired", probe_url=provider.url)
-    em.metered.reserve("real", "1/h", max_runtime="1h", reaper="vm")
+    em.metered.reserve("real", 1, "1h", reaper="vm")
     em.sources.set("usage", "real", mode="adds", max_age=0.1)
     take_in_nothing(em)
     with serving(ledger.url, sweeps=False) as server:
@@ -157,10 +165,7 @@ def test_a_file_on_a_network_file_system_fails(cli, tmp_path, monkeypatch):
 
 @on_sqlite
 def test_a_database_without_fsync_fails(cli):
-    with Postgres() as own, own.database() as url:
-        run_sql(url, "SELECT 1")
-        own.set("fsync", "off")
-
+    with Postgres(fsync="off") as own, own.database() as url:
         assert failures(cli, "--url", url) == ["durability"]
 
 

@@ -50,6 +50,15 @@ COMMANDS = {
         "metered list": "metered:list_metered",
         "metered reapers": "metered:reapers",
     },
+    "Count your own tables": {
+        "sources set": "sources:set_source",
+        "sources list": "sources:list_sources",
+        "sources flagged": "sources:flagged",
+        "sources remove": "sources:remove",
+        "sources follow": "sources:follow",
+        "sources unfollow": "sources:unfollow",
+        "sources debezium": "sources:debezium",
+    },
     "Share state": {
         "run": "run:run",
         "effects list": "effects:list_effects",
@@ -125,6 +134,7 @@ FAMILIES = {
     "envelope": "Create, change or top up an envelope.",
     "requests": "Ask for more budget, or answer those who ask.",
     "metered": "Hold room for things that cost by the hour.",
+    "sources": "Count the usage in a table, from PostgreSQL or Debezium.",
     "effects": "Find once-only effects, and settle those in doubt.",
     "claims": "Take a name for yourself, or see who has it.",
     "records": "Read and write JSON values, with version checks.",

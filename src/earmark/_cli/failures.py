@@ -25,7 +25,9 @@ _STATUSES = {Invalid: 2, NotFound: 2, Refused: REFUSED, Unavailable: 4, Duplicat
 # The library's advice spells a URL out with the word PASSWORD, which must stay readable.
 _PASSWORD = re.compile(r"(://[^/:@\s]*:)(?!PASSWORD@)\S*(?=@)|(password=)[^\s&'\"]+")
 _TOKEN = re.compile(r"\bemk_[\w-]{20,}")
-_DATABASE_URL = re.compile(r"(?!--url=)(-[\w-]+=)?postgres\w*(\+\w+)?://", re.IGNORECASE)
+_DATABASE_URL = re.compile(
+    r"(?!--url=|--database=)(-[\w-]+=)?postgres\w*(\+\w+)?://", re.IGNORECASE
+)
 
 
 def report(error: Exception, *, as_json: bool) -> int:
@@ -62,7 +64,8 @@ class WarningLines(logging.Handler):
 def refuse_stray_url(tokens: list[str]) -> None:
     """Taken for a name or a note, its password would be echoed or journaled."""
     for before, token in pairwise(["", *tokens]):
-        if before != "--url" and tokens[0] != "copy" and _DATABASE_URL.match(token):
+        is_asked_for = before in ("--url", "--database") or tokens[0] == "copy"
+        if not is_asked_for and _DATABASE_URL.match(token):
             raise Invalid("A ledger's URL goes after --url, or in EARMARK_URL.", field="url")
 
 

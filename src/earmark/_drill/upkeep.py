@@ -36,7 +36,9 @@ def alerts(stage: Stage) -> Iterator[Line]:
         yield Line("alert", "not_tested", "No webhook is set, so alerts reach only the journal.")
         return
     id = em.webhooks.test()
-    [cursor] = [e.cursor for e in em.journal("*", since="1h", kind="alert.test") if e.data["id"] == id]
+    [cursor] = [
+        e.cursor for e in em.journal("*", since="1h", kind="alert.test") if e.data["id"] == id
+    ]
     stage.wait_for(lambda: all(hook.cursor >= cursor for hook in em.webhooks.list()))
     for hook in em.webhooks.list():
         why = hook.last_failure or "no server sent it"

@@ -1,10 +1,9 @@
 """Removes what a drill left in its scratch namespace. No other name can be removed."""
 
 import re
-from typing import Any
 
-from earmark._rules.base import LEDGER_LOCK, Command, Locks, Row, Tx, rows_of
 from earmark._rules.activity import FrictionRow, PresenceRow
+from earmark._rules.base import LEDGER_LOCK, Command, Locks, Row, Tx, rows_of
 from earmark._rules.budgets.rows import (
     CounterRow,
     DelegatedPathRow,

@@ -14,9 +14,8 @@ import re
 from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
-from typing import Any, cast
+from typing import Any
 
-from msgspec import defstruct
 from msgspec.structs import asdict
 
 from earmark._rules.base import Lookup, TableRows

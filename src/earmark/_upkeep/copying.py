@@ -31,9 +31,7 @@ def copy_ledger(source: Store, target: Store) -> dict[str, int]:
         header = new.begin({LEDGER_LOCK: True}, (), (), time.monotonic() + 10, patient=True).header
         new.allow_until(time.monotonic() + LONGEST_SECONDS)
         kinds = {name: kind for name, kind in tables().items() if name not in _STATISTICS}
-        if header.id == old.ledger_id or any(
-            any(new.stream(rows_of(k)())) for k in kinds.values()
-        ):
+        if header.id == old.ledger_id or any(any(new.stream(rows_of(k)())) for k in kinds.values()):
             raise Invalid(
                 f"{target.address} holds a ledger already, and a copy never overwrites one. "
                 "Name a new file or an empty database.",

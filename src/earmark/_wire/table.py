@@ -8,7 +8,7 @@ from earmark._rules.budgets.expiry import Sweep
 from earmark._rules.shared.effect_end import NoteLapse
 from earmark._values.names import EVERYTHING
 from earmark._values.times import HOUR
-from earmark._wire import access_routes, budget_routes, metered_routes, shared_routes
+from earmark._wire import access_routes, budget_routes, metered_routes, shared_routes, source_routes
 from earmark._wire.kinds import (
     ACTOR,
     ACTOR_OR_ALL,
@@ -77,6 +77,7 @@ ROUTES = {
         *budget_routes.ROUTES,
         *metered_routes.ROUTES,
         *shared_routes.ROUTES,
+        *source_routes.ROUTES,
         *access_routes.ROUTES,
         *_LEDGER_ROUTES,
     )

@@ -9,6 +9,7 @@ from earmark._engine.operations import RULES
 from earmark._queries import access, listings, metered, planning, shared
 from earmark._queries.estimates import ListEstimates
 from earmark._queries.journal import JournalPage, ReadJournal, read_journal
+from earmark._queries.sources import ListSources
 from earmark._queries.status import ListStatuses
 from earmark._results import Event
 from earmark._rules.base import Tx
@@ -21,6 +22,7 @@ from earmark.errors import NotFound
 LISTED: dict[type, Action] = {
     ListStatuses: "spend",
     ListEstimates: "spend",
+    ListSources: "spend",
     listings.ListEnvelopes: "spend",
     listings.ListHolds: "spend",
     listings.ListDelegations: "spend",
@@ -36,6 +38,7 @@ LISTED: dict[type, Action] = {
 
 _KINDS: dict[Action, str] = {
     "spend": "envelope limit hold spend refund delegation shadow request freeze usage metered "
+    "source alert.flagged_usage "
     "alert.overage alert.expired alert.threshold alert.unreaped alert.budget_request",
     "act": "effect alert.in_doubt alert.late_effect",
     "claim": "claim",

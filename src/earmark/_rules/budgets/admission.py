@@ -18,6 +18,7 @@ from earmark._rules.budgets.rows import HoldRow
 from earmark._rules.budgets.scans import UnpostedDelegations
 from earmark._rules.freezes import refuse_if_frozen
 from earmark._rules.metered.accrual import accrue_before_grant
+from earmark._rules.sources.freshness import refuse_if_stale
 from earmark._values.amounts import Units, amount_text
 
 
@@ -37,6 +38,7 @@ def admit(
     `max_hold` does not bind. `under` stands in for the limits of the current periods.
     """
     refuse_if_frozen(tx, place.path)
+    refuse_if_stale(tx, place)
     if not place.delegations:
         clear_overdue(tx, place.root)  # Raises expiry alerts in passing, even while room is ample.
     gauges = under or read_gauges(tx, place, tx.now, payer)
