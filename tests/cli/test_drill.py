@@ -54,7 +54,7 @@ def receiver():
 
 def take_in_nothing(em):
     now = em._link.engine.store_time()
-    em._link.run(em._send(Capture("usage", "debezium", (), None, None, now)))
+    em._link.run(em._send(Capture("usage", caught_up_at=now)))
 
 
 def outcomes(cli, *options):

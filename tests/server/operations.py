@@ -19,6 +19,7 @@ _SETTINGS = {"envelopes": [{"path": P, "cap": "100", "limits": [{"cap": "90", "p
 _RESERVE = "reserve", SPEND, _IN_P | {"amount": "5"}
 _ASK = "requests/ask", CALL, _IN_P | {"amount": "5", "reason": "More tickets"}
 _REAPERS = {"reapers": ["vm"]}
+_USAGE = {"kind": "set", "position": 1, "key": "1", "amount": "1", "at": "2030-04-01T08:00:00Z"}
 _REFRESHER = _NAMED | {"refresher": "r1"}
 
 
@@ -83,6 +84,15 @@ def good_calls(webhook_url):
         ("reapers/renew", "manage:*", _id_from("metered/reserve", turn="t1")),
         ("reapers/put-off", "manage:*", _id_from("metered/reserve", turn="t1", failure="Timeout")),
         ("metered/confirm", MANAGE, _id_from("metered/reserve")),
+
+        ("sources/set", MANAGE, _NAMED | _IN_P | {"mode": "adds"}),
+        ("sources/capture", MANAGE, _NAMED | {"changes": [_USAGE]}),
+        ("sources/progress", MANAGE, _NAMED),
+        ("sources/refile", MANAGE, _NAMED),
+        ("sources/get", CALL, _NAMED),
+        ("sources/list", CALL, _UNDER_P),
+        ("sources/flagged", CALL, _NAMED),
+        ("sources/remove", MANAGE, _NAMED),
 
         ("effects/start", ACT, _KEY),
         ("effects/renew", ACT, _run()),

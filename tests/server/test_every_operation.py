@@ -14,6 +14,7 @@ from tests.support.stores import on_sqlite
 
 ACTIONS = set(get_args(Action))
 NEXT_DOOR = tuple(f"{action}:{name}" for action in ACTIONS for name in ("proj-1", "proj-170"))
+_QUERIES_OF_WRITERS = ("envelopes/plan", "rates/confirm", "sources/progress", "reapers/due")
 ALL_BUT_ADMIN = tuple(f"{action}:*" for action in ACTIONS)
 
 
@@ -21,7 +22,7 @@ def other_actions(needs, operation):
     """All on the right name, but for the action that is needed and those that include it."""
     action = needs.partition(":")[0]
     enough = {action, *{"call": ["spend"], "borrow": ["refresh"]}.get(action, [])}
-    if ROUTES[operation].is_query and operation not in ("envelopes/plan", "rates/confirm"):
+    if ROUTES[operation].is_query and operation not in _QUERIES_OF_WRITERS:
         enough |= {"read", "manage"}
     elif action not in ("borrow", "refresh"):
         enough.add("manage")

@@ -24,6 +24,7 @@ def test_every_list_reads_the_same_in_pages(api, operator, clock):
         operator.envelopes.set(name)
         operator.reserve(name, 1).commit(1)
         operator.metered.reserve(name, 1, max_runtime="1h", reaper="vm")
+        operator.sources.set(name, name, mode="adds")
         operator.delegate(name, "sub", 1)
         operator.requests.ask(name, 1, reason="more")
         operator.act(name, lambda act: 1, spend=(name, 1))
@@ -37,8 +38,8 @@ def test_every_list_reads_the_same_in_pages(api, operator, clock):
         clock.advance(number % 2)
 
     for operation in [name for name, route in ROUTES.items() if route.page_size]:
-        if operation == "estimates":
-            continue  # An admin's is by tree, and there are only two.
+        if operation in ("estimates", "sources/flagged"):
+            continue  # By tree and by source, so this scene has too few.
         arguments = {"name": "q/history"} if operation == "records/history" else {}
         for caller in (api, narrow):
             whole = caller.answer(operation, arguments)

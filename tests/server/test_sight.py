@@ -12,7 +12,8 @@ from tests.support.stores import on_sqlite
 
 OWN, NEXT_DOOR = "org/proj-17", "org/proj-170"
 ACTIONS = ("spend", "act", "claim", "write", "throttle", "observe", "borrow")
-LISTS = [name for name, route in ROUTES.items() if route.page_size and name != "records/history"]
+OF_ONE_NAME = ("records/history", "sources/flagged")
+LISTS = [name for name, route in ROUTES.items() if route.page_size and name not in OF_ONE_NAME]
 
 
 def fill(em, name):
@@ -20,6 +21,7 @@ def fill(em, name):
     em.reserve(name, 10, note=em.actor, key=em.actor).commit(20)
     em.reserve(name, 30, note=em.actor)
     em.metered.reserve(name, 1, "1h", reaper="vm", note=em.actor)
+    em.sources.set(name, name, mode="adds")
     em.delegate(name, "sub", 5)
     em.requests.ask(name, 5, reason=em.actor)
     with suppress(ZeroDivisionError):
