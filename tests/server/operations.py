@@ -19,7 +19,7 @@ _SETTINGS = {"envelopes": [{"path": P, "cap": "100", "limits": [{"cap": "90", "p
 _RESERVE = "reserve", SPEND, _IN_P | {"amount": "5"}
 _ASK = "requests/ask", CALL, _IN_P | {"amount": "5", "reason": "More tickets"}
 _REAPERS = {"reapers": ["vm"]}
-_USAGE = {"kind": "set", "position": 1, "key": "1", "amount": "1", "at": "2030-04-01T08:00:00Z"}
+_USAGE = {"kind": "copy", "position": 1, "key": "1", "amount": "1", "at": "2030-04-01T08:00:00Z"}
 _REFRESHER = _NAMED | {"refresher": "r1"}
 
 

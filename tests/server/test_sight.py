@@ -20,7 +20,7 @@ def fill(em, name):
     em.envelopes.set(name, cap=1000, alert_at="1%")
     em.reserve(name, 10, note=em.actor, key=em.actor).commit(20)
     em.reserve(name, 30, note=em.actor)
-    em.metered.reserve(name, 1, "1h", reaper="vm", note=em.actor)
+    em.metered.reserve(name, 0, "1h", reaper="vm", note=em.actor)
     em.sources.set(name, name, mode="adds")
     em.delegate(name, "sub", 5)
     em.requests.ask(name, 5, reason=em.actor)

@@ -1,5 +1,6 @@
 """Lists and the journal, read only where a token may look."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -47,6 +48,7 @@ _KINDS: dict[Action, str] = {
     "observe": "fact",
     "borrow": "credential alert.credential_dead alert.credential_rejected alert.refresh_in_doubt",
 }
+_METERED_ID = re.compile("m_[0-9a-f]{32}")
 _ACTION_OF = {kind: action for action, kinds in _KINDS.items() for kind in kinds.split()}
 _NAMES_IN_EVENTS: dict[str, tuple[Action, ...]] = {"about": ("claim", "write"), "claim": ("claim",)}
 
@@ -113,6 +115,11 @@ def _without_foreign_names(event: Event, scope: Scope) -> Event:
     foreign = {
         field
         for field, actions in _NAMES_IN_EVENTS.items()
-        if (name := event.data.get(field)) and not any(scope.sees(each, name) for each in actions)
+        if (name := event.data.get(field)) and not _is_own(name, actions, scope)
     }
     return replace(event, data=event.data | dict.fromkeys(foreign)) if foreign else event
+
+
+def _is_own(name: str, actions: tuple[Action, ...], scope: Scope) -> bool:
+    """A metered hold's id stands only on events of its own envelope."""
+    return bool(_METERED_ID.fullmatch(name)) or any(scope.sees(each, name) for each in actions)
