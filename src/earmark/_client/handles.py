@@ -104,6 +104,7 @@ class HoldHandle(Scope):
     granted_at: datetime
     expires_at: datetime | None
     settled_at: datetime | None
+    card: str | None
 
     _info: HoldInfo
 
@@ -161,6 +162,8 @@ class HoldHandle(Scope):
         self._settled = True
         if answer is not None:
             self._info = answer
+        elif info.card:
+            pass  # Only the card's transactions commit it.
         elif info.state != "committed" or (info.estimated and actual is not None):
             spent = info.amount if actual is None else to_decimal(actual)
             self._info = replace(info, state="committed", actual=spent, estimated=actual is None)
@@ -199,6 +202,8 @@ class HoldHandle(Scope):
 
     def _doubt(self, error: BaseException) -> Flow[None]:
         yield from self._tell(Doubt(self.id, self.envelope, type(error).__name__[:200]))
+        if self._info.card:
+            return  # The card's issuer will tell whether anything was spent.
         if self._info.state in OPEN_STATES:
             self._info = replace(self._info, state="in_doubt")
             retry = "retry with the same key, or run" if self.key else "run"

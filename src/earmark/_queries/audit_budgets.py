@@ -157,7 +157,10 @@ class BudgetAudit:
             amount, booked = units_of(data["amount"]), kind == "spend.booked"
             facts = {
                 **self._placement(event, data.get("delegation"), event.subject),
-                **{field: data.get(field) for field in ("kind", "note", "delegation")},
+                **{
+                    field: data.get(field)
+                    for field in ("kind", "note", "delegation", "card", "auth")
+                },
                 "labels": data.get("labels", {}),
                 "envelope": event.subject,
                 "state": "committed" if booked else "held",
@@ -179,6 +182,8 @@ class BudgetAudit:
             facts["overage"] = max(0, facts["actual"] - facts["covered"]) if facts["attempt"] else 0
         elif kind == "hold.extended":
             facts["amount"] = units_of(data["amount"])
+        elif kind == "hold.attached":
+            facts.update(card=data["card"], auth=data["auth"], guarded=True)
         facts["state"] = _STATE_AFTER.get(kind) or data.get("state", facts["state"])
         facts["attempt"] = data.get("attempt", facts["attempt"])
         if "expires_at" in data:

@@ -69,6 +69,7 @@ class HoldInfo(Struct, frozen=True, gc=False):
     granted_at: datetime
     expires_at: datetime | None
     settled_at: datetime | None
+    card: str | None = None
 
 
 class DelegationInfo(Struct, frozen=True):

@@ -131,6 +131,8 @@ class Tx(Protocol):
     resent: bool
     about: str | None
     """Goes on every event that is emitted from now on."""
+    events: list[Entry]
+    """Those that this rule has emitted."""
 
     def get(self, kind: type[R], *key: object) -> R | None: ...
 

@@ -91,6 +91,8 @@ def commit(id: str, amount: str | None = None, /, *, common: Common = DEFAULTS) 
         hold = em.commit(id, amount)
     if hold is None:
         return _show_kept(common, em)
+    if hold.card:
+        return show(common, hold, f"Left to card {hold.card}, whose transactions settle it.")
     news = f"Committed {_spent(hold)}{' as an estimate' if hold.estimated else ''}."
     if hold.overage:
         news += f" {money(hold.overage, hold.unit)} of it is overage, which no hold covered."
@@ -117,7 +119,8 @@ def release(
         "released": f"Released {what}.",
         "expired": f"The hold of {what} had expired, so its room is back already.",
     }
-    show(common, hold, news.get(hold.state, f"Not released: another attempt holds {what}."))
+    holder = f"a purchase with card {hold.card}" if hold.card else "another attempt"
+    show(common, hold, news.get(hold.state, f"Not released: {holder} holds {what}."))
 
 
 def extend(

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from earmark._results import HoldInfo
 from earmark._rules.base import Command, Key, Locks, Tx
 from earmark._rules.budgets.admission import admit, admit_growth
+from earmark._rules.budgets.card_holds import refuse_if_paid
 from earmark._rules.budgets.counting import Move, post
 from earmark._rules.budgets.expiry import lapse
 from earmark._rules.budgets.places import (
@@ -91,6 +92,7 @@ def reserve(command: Reserve, tx: Tx) -> HoldInfo:
             return earlier.info(place.unit, tx.now)
         refuse_other_use(tx, command, earlier, place, booking=False)
         earlier = lapse(tx, earlier, place_of(tx, earlier.home, earlier.delegation))
+        refuse_if_paid(tx, earlier, place)
         if earlier.state in OPEN_STATES:
             earlier = _replay(tx, command, earlier, expires_at)
         if earlier.state not in ("released", "expired"):
@@ -204,7 +206,7 @@ def description(hold: HoldRow) -> dict[str, Any]:
     data: dict[str, Any] = {"amount": amount_text(hold.amount)}
     if hold.requested != hold.amount:
         data["requested"] = amount_text(hold.requested)
-    for field in ("key", "kind", "note", "labels", "delegation"):
+    for field in ("key", "kind", "note", "labels", "delegation", "card", "auth"):
         if value := getattr(hold, field):
             data[field] = value
     return data

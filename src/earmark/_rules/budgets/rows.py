@@ -141,6 +141,10 @@ class HoldRow(Row, frozen=True, gc=False):
     """The other actors that have replayed it, and so may settle it."""
     guarded: bool = False
     """The server settles it, and no agent's token can."""
+    card: str | None = None
+    """The card whose transactions settle it."""
+    auth: str | None = None
+    """The one authorization of that card that it pays for."""
 
     @property
     def is_booking(self) -> bool:
@@ -178,6 +182,7 @@ class HoldRow(Row, frozen=True, gc=False):
             to_datetime(self.granted_at),
             maybe_datetime(self.expires_at),
             maybe_datetime(self.settled_at),
+            self.card,
         )
 
 

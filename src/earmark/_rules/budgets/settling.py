@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from earmark._results import HoldInfo
 from earmark._rules.base import Tx
+from earmark._rules.budgets.card_holds import leave_to_card, refuse_unless_reserved
 from earmark._rules.budgets.corrections import precedes_a_refund, recount_spend
 from earmark._rules.budgets.counting import Move, post
 from earmark._rules.budgets.expiry import lapse
@@ -18,7 +19,7 @@ from earmark._rules.budgets.places import (
     lock_tree,
     payer_at,
 )
-from earmark._rules.budgets.rows import OPEN_STATES, HoldRow
+from earmark._rules.budgets.rows import OPEN_STATES, EnvelopeRow, HoldRow
 from earmark._values.amounts import Units, amount_text, show_units
 from earmark._values.times import DAY, Micros, show_time, to_datetime
 from earmark.errors import AlreadySettled, Invalid
@@ -59,11 +60,13 @@ class Book(NewHold, frozen=True):
 def commit(command: Commit, tx: Tx) -> HoldInfo:
     hold, place = find_hold(tx, command.id)
     actual = command.actual
-    if hold.state != "committed":
+    if hold.card:
+        hold = leave_to_card(tx, hold, place)
+    elif hold.state != "committed":
         spent = hold.amount if actual is None else actual
-        hold = _settle(tx, lapse(tx, hold, place), place, spent, estimated=actual is None)
+        hold = settle(tx, lapse(tx, hold, place), place, spent, estimated=actual is None)
     elif actual is not None and hold.estimated:
-        hold = _settle(tx, hold, place, actual, estimated=False)
+        hold = settle(tx, hold, place, actual, estimated=False)
     elif actual not in (None, hold.actual):
         raise _already_committed(tx, hold, place)
     return hold.info(place.unit, tx.now)
@@ -80,11 +83,11 @@ def adjust(command: Adjust, tx: Tx) -> HoldInfo:
         )
     if (hold.actual, hold.estimated) != (command.actual, False):
         hold = lapse(tx, hold, place)
-        hold = _settle(tx, hold, place, command.actual, estimated=False, correction=command)
+        hold = settle(tx, hold, place, command.actual, estimated=False, correction=command)
     return hold.info(place.unit, tx.now)
 
 
-def _settle(
+def settle(
     tx: Tx,
     before: HoldRow,
     place: Place,
@@ -126,6 +129,9 @@ def _settle(
 
 def release(command: Release, tx: Tx) -> HoldInfo:
     hold, place = find_hold(tx, command.id)
+    if hold.auth:
+        refuse_unless_reserved(hold)
+        return hold.info(place.unit, tx.now)
     if hold.state == "committed":
         raise _already_committed(tx, hold, place)
     hold = lapse(tx, hold, place)
@@ -146,7 +152,7 @@ def release(command: Release, tx: Tx) -> HoldInfo:
 def doubt(command: Doubt, tx: Tx) -> HoldInfo:
     hold, place = find_hold(tx, command.id)
     hold = lapse(tx, hold, place)  # Its alert must not depend on whether a sweep came first.
-    if hold.state in ("held", "expired"):
+    if hold.state in ("held", "expired") and not hold.card:
         if hold.state == "expired":
             # The money may be gone, so it takes its room again whether or not that fits.
             post(tx, place, Move(hold.granted_at, hold.payer, held=hold.amount))
@@ -170,22 +176,27 @@ def book(command: Book, tx: Tx) -> HoldInfo:
             "ahead. Check the date, or reserve the amount instead.",
             field="at",
         )
-    root, payer = place.envelopes[0], payer_at(tx, place)
+    hold = new_row(tx, command, id, place, payer_at(tx, place), command.amount)
+    return enter_booking(tx, place, hold, at).info(place.unit, tx.now)
+
+
+def enter_booking(tx: Tx, place: Place, new: HoldRow, at: Micros) -> HoldRow:
+    root = tx.need(EnvelopeRow, place.root)
     hold = replace(
-        new_row(tx, command, id, place, payer, command.amount),
+        new,
         state="committed",
         granted_at=at,
-        actual=command.amount,
+        actual=new.amount,
         settled_at=tx.now,
         refunds_before=root.refunds,
     )
     tx.put(hold)
-    if command.amount < 0:
+    if hold.amount < 0:
         lock_tree(tx, root.path)
         tx.put(replace(root, refunds=root.refunds + 1))
-    tx.emit("spend.booked", hold.envelope, {**description(hold), "at": to_datetime(at)}, id)
-    post(tx, place, Move(at, payer, spent=command.amount))
-    return hold.info(place.unit, tx.now)
+    tx.emit("spend.booked", hold.envelope, {**description(hold), "at": to_datetime(at)}, hold.id)
+    post(tx, place, Move(at, hold.payer, spent=hold.amount))
+    return hold
 
 
 def _already_committed(tx: Tx, hold: HoldRow, place: Place) -> AlreadySettled:

@@ -100,7 +100,9 @@ CREATE TABLE holds (
     settled_at timestamptz,
     refunds_before bigint NOT NULL,
     parties jsonb NOT NULL,
-    guarded boolean NOT NULL
+    guarded boolean NOT NULL,
+    card text COLLATE "C",
+    auth text COLLATE "C"
 );
 CREATE INDEX holds_by_time ON holds (root, granted_at);
 CREATE INDEX holds_by_deadline ON holds (root, expires_at) WHERE state = 'held';
@@ -277,6 +279,56 @@ CREATE TABLE requests (
 );
 CREATE INDEX requests_by_time ON requests (asked_at);
 CREATE INDEX requests_pending ON requests (envelope, actor) WHERE state = 'pending';
+
+CREATE TABLE cards (
+    id text COLLATE "C" PRIMARY KEY,
+    envelope text COLLATE "C" NOT NULL,
+    actor text NOT NULL,
+    enabled boolean NOT NULL
+);
+
+CREATE TABLE card_authorizations (
+    card text COLLATE "C" NOT NULL,
+    id text COLLATE "C" NOT NULL,
+    currency text NOT NULL,
+    merchant text,
+    at timestamptz NOT NULL,
+    state text NOT NULL,
+    amount numeric NOT NULL,
+    decisions bigint NOT NULL,
+    changed_at timestamptz NOT NULL,
+    captured numeric NOT NULL,
+    answers jsonb NOT NULL,
+    reserved numeric NOT NULL,
+    reserved_until timestamptz,
+    unheld boolean NOT NULL,
+    PRIMARY KEY (card, id)
+);
+CREATE INDEX card_authorizations_unheld ON card_authorizations (card) WHERE unheld;
+
+CREATE TABLE card_transactions (
+    id text COLLATE "C" PRIMARY KEY,
+    card text COLLATE "C" NOT NULL,
+    auth text COLLATE "C",
+    is_capture boolean NOT NULL,
+    amount numeric NOT NULL,
+    currency text NOT NULL,
+    merchant text,
+    at timestamptz NOT NULL,
+    unbooked numeric NOT NULL
+);
+CREATE INDEX card_transactions_unbooked ON card_transactions (card) WHERE unbooked <> '0';
+
+CREATE TABLE card_charges (
+    hold text COLLATE "C" PRIMARY KEY,
+    card text COLLATE "C" NOT NULL,
+    auth text COLLATE "C",
+    currency text NOT NULL,
+    at timestamptz NOT NULL,
+    refundable numeric NOT NULL
+);
+CREATE INDEX card_charges_refundable ON card_charges (card, at) WHERE refundable <> '0';
+CREATE INDEX holds_of_cards ON holds (card, auth) WHERE card IS NOT NULL;
 
 CREATE TABLE credentials (
     name text COLLATE "C" PRIMARY KEY,

@@ -99,7 +99,9 @@ CREATE TABLE holds (
     settled_at INTEGER,
     refunds_before INTEGER NOT NULL,
     parties TEXT NOT NULL,
-    guarded INTEGER NOT NULL
+    guarded INTEGER NOT NULL,
+    card TEXT,
+    auth TEXT
 ) WITHOUT ROWID;
 CREATE INDEX holds_by_time ON holds (root, granted_at);
 CREATE INDEX holds_by_deadline ON holds (root, expires_at) WHERE state = 'held';
@@ -276,6 +278,56 @@ CREATE TABLE requests (
 );
 CREATE INDEX requests_by_time ON requests (asked_at);
 CREATE INDEX requests_pending ON requests (envelope, actor) WHERE state = 'pending';
+
+CREATE TABLE cards (
+    id TEXT PRIMARY KEY,
+    envelope TEXT NOT NULL,
+    actor TEXT NOT NULL,
+    enabled INTEGER NOT NULL
+);
+
+CREATE TABLE card_authorizations (
+    card TEXT NOT NULL,
+    id TEXT NOT NULL,
+    currency TEXT NOT NULL,
+    merchant TEXT,
+    at INTEGER NOT NULL,
+    state TEXT NOT NULL,
+    amount TEXT NOT NULL,
+    decisions INTEGER NOT NULL,
+    changed_at INTEGER NOT NULL,
+    captured TEXT NOT NULL,
+    answers TEXT NOT NULL,
+    reserved TEXT NOT NULL,
+    reserved_until INTEGER,
+    unheld INTEGER NOT NULL,
+    PRIMARY KEY (card, id)
+);
+CREATE INDEX card_authorizations_unheld ON card_authorizations (card) WHERE unheld;
+
+CREATE TABLE card_transactions (
+    id TEXT PRIMARY KEY,
+    card TEXT NOT NULL,
+    auth TEXT,
+    is_capture INTEGER NOT NULL,
+    amount TEXT NOT NULL,
+    currency TEXT NOT NULL,
+    merchant TEXT,
+    at INTEGER NOT NULL,
+    unbooked TEXT NOT NULL
+);
+CREATE INDEX card_transactions_unbooked ON card_transactions (card) WHERE unbooked <> '0';
+
+CREATE TABLE card_charges (
+    hold TEXT PRIMARY KEY,
+    card TEXT NOT NULL,
+    auth TEXT,
+    currency TEXT NOT NULL,
+    at INTEGER NOT NULL,
+    refundable TEXT NOT NULL
+);
+CREATE INDEX card_charges_refundable ON card_charges (card, at) WHERE refundable <> '0';
+CREATE INDEX holds_of_cards ON holds (card, auth) WHERE card IS NOT NULL;
 
 CREATE TABLE credentials (
     name TEXT PRIMARY KEY,
