@@ -1,0 +1,1 @@
+"""Payment cards: authorizations and transactions, counted as ordinary holds and bookings."""
