@@ -39,6 +39,13 @@ COMMANDS = {
         "delegate": "delegations:delegate",
         "close": "delegations:close",
     },
+    "Pay by card": {
+        "cards set": "cards:set_card",
+        "cards disable": "cards:disable",
+        "cards list": "cards:list_cards",
+        "cards attach": "cards:attach",
+        "cards unbooked": "cards:unbooked",
+    },
     "Share state": {
         "run": "run:run",
         "effects list": "effects:list_effects",
@@ -89,6 +96,7 @@ COMMANDS = {
 
 FAMILIES = {
     "envelope": "Create, change or top up an envelope.",
+    "cards": "Put payment cards under a budget.",
     "effects": "Find once-only effects, and settle those in doubt.",
     "claims": "Take a name for yourself, or see who has it.",
     "records": "Read and write JSON values, with version checks.",

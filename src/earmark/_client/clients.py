@@ -7,6 +7,7 @@ from typing import Self
 
 from earmark._client.act_calls import ActCalls
 from earmark._client.budget_calls import BudgetCalls
+from earmark._client.cards import AsyncCards, Cards
 from earmark._client.claims import AsyncClaim, AsyncClaims, C, Claim, Claims, TakingCalls
 from earmark._client.credentials.keeping import AsyncCredentials, Credentials
 from earmark._client.credentials.loans import AsyncCredential, BorrowingCalls, Credential, K
@@ -61,6 +62,7 @@ class Client(_Client[Hold, Delegation, Claim, Credential], Blocking):
     envelopes = Part(Envelopes)
     holds = Part(Holds)
     delegations = Part(Delegations)
+    cards = Part(Cards)
     effects = Part(Effects)
     claims = Part(Claims)
     records = Part(Records)
@@ -92,6 +94,7 @@ class AsyncClient(_Client[AsyncHold, AsyncDelegation, AsyncClaim, AsyncCredentia
     envelopes = Part(AsyncEnvelopes)
     holds = Part(AsyncHolds)
     delegations = Part(AsyncDelegations)
+    cards = Part(AsyncCards)
     effects = Part(AsyncEffects)
     claims = Part(AsyncClaims)
     records = Part(AsyncRecords)

@@ -7,6 +7,7 @@ from earmark._queries import (
     access,
     actors,
     audit,
+    cards,
     contention,
     journal,
     listings,
@@ -18,6 +19,7 @@ from earmark._queries import (
 from earmark._rules import activity, freezes, tokens, webhooks
 from earmark._rules.base import Tx
 from earmark._rules.budgets import delegations, envelopes, expiry, holds, requests, settling
+from earmark._rules.cards import authorizing, mapping, news, reservations
 from earmark._rules.credentials import loans, refreshing, versions
 from earmark._rules.shared import claims, effect_end, effect_start, facts, rates, records
 
@@ -35,6 +37,15 @@ RULES: dict[type, Callable[[Any, Tx], Any]] = {
     delegations.ExtendDelegation: delegations.extend_delegation,
     delegations.CloseDelegation: delegations.close_delegation,
     expiry.Sweep: expiry.sweep,
+    mapping.SetCard: mapping.set_card,
+    mapping.DisableCard: mapping.disable_card,
+    reservations.AttachHold: reservations.attach_hold,
+    authorizing.Authorize: authorizing.authorize,
+    authorizing.NoteAnswer: authorizing.note_answer,
+    news.TakeNews: news.take_news,
+    news.NoteMissed: news.note_missed,
+    cards.ListCards: cards.list_cards,
+    cards.ListUnbooked: cards.list_unbooked,
     freezes.SetFreeze: freezes.freeze,
     freezes.Thaw: freezes.thaw,
     effect_start.StartEffect: effect_start.start_effect,

@@ -6,6 +6,7 @@ from itertools import islice
 from msgspec import MsgspecError
 
 from earmark._queries.audit_budgets import BudgetAudit
+from earmark._queries.audit_cards import card_problems
 from earmark._queries.audit_shared import shared_problems
 from earmark._queries.audit_tools import Facts, differences
 from earmark._queries.journal import StoredEntry
@@ -47,6 +48,7 @@ class _Auditor:
                 self._replay_freeze(event)
                 self.budgets.replay(event)
             yield from self.budgets.problems()
+            yield from card_problems(self._tx)
             yield from shared_problems(self._tx)
             stored = {(r.prefix, r.actor): r for r in self._tx.stream(AllFreezes())}
             for key in sorted(stored.keys() | self._freezes.keys()):

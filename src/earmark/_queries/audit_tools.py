@@ -11,6 +11,7 @@ Facts: TypeAlias = dict[str, Any]
 
 _AMOUNTS = {"amount", "requested", "actual", "covered", "spent", "held", "overage", "top_up"}
 _AMOUNTS |= {"count", "burst", "level"}
+_AMOUNTS |= {"captured", "unbooked", "refundable"}
 
 
 def moment(text: str | None) -> Micros | None:

@@ -13,6 +13,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from earmark._server.api import Api
+from earmark._server.cards import Cards
 from earmark._server.context import Context
 from earmark._server.courier import Courier
 from earmark._server.events import Events
@@ -28,6 +29,7 @@ _ANY_METHOD = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "QUE
 
 def create_app(context: Context, *, sweeps: bool = True) -> Starlette:
     ledger, api = context.ledger, Api(context)
+    cards = Cards(context)
 
     async def health(request: Request) -> Response:
         await context.journal.end()
@@ -47,6 +49,7 @@ def create_app(context: Context, *, sweeps: bool = True) -> Starlette:
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
         jobs = [Courier(context).run()]
+        jobs.append(cards.run())
         if sweeps:
             jobs.append(keep_doing(ledger.client.sweep, _SWEEP_SECONDS, "The sweep"))
         tasks = [asyncio.create_task(job) for job in jobs]
@@ -61,6 +64,8 @@ def create_app(context: Context, *, sweeps: bool = True) -> Starlette:
         Route("/v1/batch", api.batch, methods=["POST"]),
         Route("/v1/events", Events(context).stream),
         Route("/v1/{name:path}", api.operation, methods=_ANY_METHOD),
+        Route("/stripe/requests", cards.request, methods=["POST"]),
+        Route("/stripe/events", cards.event, methods=["POST"]),
         Route("/healthz", health),
         Route("/openapi.json", openapi),
         Route("/metrics", partial(metrics, context)),

@@ -160,7 +160,36 @@ _ACCESS: dict[str, Callable[[_Facts], str]] = {
     "alert.test": lambda e: "raised a test alert",
 }
 
-WITHOUT_MONEY = {**SHARED_STATE, **_ACCESS}
+
+def _by_card(e: _Facts, name: str = "amount") -> str:
+    """In the card's own currency, which need not be the envelope's."""
+    at = f" at {merchant}" if (merchant := e.data.get("merchant")) else ""
+    return f"{money(e[name], e['currency'])}{at} on card {e['card']}"
+
+
+def _attached(e: _Facts) -> str:
+    what = f"pay for {e['auth']}" if e["auth"] else "wait for a purchase"
+    return f"let a hold in {e.subject} {what} on card {e['card']} {e.hold}"
+
+
+_CARDS: dict[str, Callable[[_Facts], str]] = {
+    "card.set": lambda e: f"put card {e['card']} under {e.subject}, for {e['actor']}",
+    "card.disabled": lambda e: f"disabled card {e['card']} of {e.subject}",
+    "card.approved": lambda e: f"was granted {_by_card(e)} ({e['auth']})",
+    "card.declined": lambda e: f"was declined {_by_card(e)} ({e['auth']}){e.why}",
+    "card.withdrawn": lambda e: f"was granted {e['auth']} on card {e['card']} too late to count",
+    "card.reported": lambda e: f"heard that {_by_card(e)} is {e['state']} ({e['auth']})",
+    "card.transacted": lambda e: f"was charged {_by_card(e)} ({e['transaction']})",
+    "card.booked": lambda e: f"counted {_by_card(e)} in {e.subject} ({e['transaction']})",
+    "hold.attached": _attached,
+    "alert.card_unapproved": lambda e: (
+        f"has {_by_card(e)} that no hold covered; it takes room in {e.subject} all the same"
+    ),
+    "alert.card_unbooked": lambda e: f"has {_by_card(e)} that is kept, but not counted yet{e.why}",
+    "alert.card_missed": lambda e: f"could not take {counted(e['count'], 'card event')}{e.why}",
+}
+
+WITHOUT_MONEY = {**SHARED_STATE, **_ACCESS, **_CARDS}
 
 SENTENCES: dict[str, Callable[[_Facts], str]] = {
     **WITHOUT_MONEY,
@@ -178,7 +207,13 @@ SENTENCES: dict[str, Callable[[_Facts], str]] = {
     "hold.reserved": lambda e: f"reserved {e.money()} in {e.subject}{e.until} {e.hold}{e.why}",
     "hold.replayed": lambda e: f"began attempt {e['attempt']} in {e.subject}{e.until} {e.hold}",
     "hold.restored": lambda e: f"undid a replay in {e.subject}, leaving it {e['state']} {e.hold}",
-    "hold.extended": lambda e: f"extended a hold in {e.subject} to {e.money()}{e.until} {e.hold}",
+    "hold.extended": lambda e: (
+        f"{'lowered' if e.data.get('lowered') else 'extended'} a hold in {e.subject} to "
+        f"{e.money()}{e.until} {e.hold}"
+    ),
+    "hold.left_to_card": lambda e: (
+        f"paid by card; {e.money()} in {e.subject} waits for the merchant{e.until} {e.hold}"
+    ),
     "hold.doubted": lambda e: (
         f"left {e.money()} in {e.subject} in doubt after {e['cause']} {e.hold}"
     ),

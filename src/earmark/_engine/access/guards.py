@@ -18,6 +18,7 @@ from earmark._rules.budgets.places import (
     place_above,
 )
 from earmark._rules.budgets.rows import DelegationRow, EnvelopeRow, HoldRow
+from earmark._rules.cards.reservations import AttachHold
 from earmark._rules.credentials import loans, refreshing
 from earmark._rules.parties import is_party
 from earmark._rules.shared import claims, effect_end, effect_start, facts, rates, records
@@ -75,7 +76,8 @@ def _plan_envelopes(query: listings.PlanEnvelopes, tx: Tx, token: TokenRow) -> N
 def _reserve(command: holds.Reserve, tx: Tx, token: TokenRow) -> None:
     _take_room(tx, token, command.path, "call" if command.guarded else "spend")
     earlier = hold_under(tx, command.path, command.key)[1] if command.key else None
-    if earlier and earlier.guarded and earlier.envelope == command.path:
+    is_closed = earlier and (earlier.guarded if command.guarded else _is_servers(earlier))
+    if earlier and is_closed and earlier.envelope == command.path:
         raise _guarded(earlier)
 
 
@@ -93,16 +95,21 @@ def _visible_hold(tx: Tx, token: TokenRow, id: str) -> tuple[HoldRow, Place]:
 def _may_settle(tx: Tx, token: TokenRow, id: str) -> Place:
     hold, place = _visible_hold(tx, token, id)
     token.scope.require("spend", hold.envelope)
-    if (hold.guarded or not is_party(hold, token.actor)) and not token.scope.allows(
+    if (_is_servers(hold) or not is_party(hold, token.actor)) and not token.scope.allows(
         "manage", hold.envelope
     ):
-        if hold.guarded:
+        if _is_servers(hold):
             raise _guarded(hold)
         raise Forbidden(
             f"Hold {id} is {hold.actor}'s, and you can settle only a hold that you made or "
             "replayed. Leave it to them, or ask an operator."
         )
     return place
+
+
+def _is_servers(hold: HoldRow) -> bool:
+    """The end of an agent's block may reach its card's hold, and the rules then leave it be."""
+    return hold.guarded and not (hold.card and hold.owners)
 
 
 def _guarded(hold: HoldRow) -> Forbidden:
@@ -119,6 +126,10 @@ def _extend(command: holds.Extend, tx: Tx, token: TokenRow) -> None:
 
 def _adjust(command: settling.Adjust, tx: Tx, token: TokenRow) -> None:
     token.scope.require("manage", _visible_hold(tx, token, command.id)[0].envelope)
+
+
+def _attach_hold(command: AttachHold, tx: Tx, token: TokenRow) -> None:
+    _may_settle(tx, token, command.hold)
 
 
 def _get_hold(query: listings.GetHold, tx: Tx, token: TokenRow) -> None:
@@ -253,6 +264,7 @@ GUARDS: dict[type, Guard] = {
     settling.Doubt: _settle,
     settling.Adjust: _adjust,
     settling.Book: _book,
+    AttachHold: _attach_hold,
     delegations.Delegate: _delegate,
     delegations.ExtendDelegation: _change_delegation,
     delegations.CloseDelegation: _change_delegation,

@@ -32,6 +32,7 @@ LISTED: dict[type, Action] = {
 
 _KINDS: dict[Action, str] = {
     "spend": "envelope limit hold spend refund delegation shadow request freeze alert.overage "
+    "card alert.card_unapproved alert.card_unbooked "
     "alert.expired alert.threshold alert.budget_request",
     "act": "effect alert.in_doubt alert.late_effect",
     "claim": "claim",
