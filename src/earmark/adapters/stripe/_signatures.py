@@ -8,7 +8,7 @@ from earmark.errors import Invalid
 def verify(body: bytes, header: str | None, secret: str) -> None:
     try:
         WebhookSignature.verify_header(body, header, secret, Webhook.DEFAULT_TOLERANCE)
-    except (SignatureVerificationError, UnicodeError):
+    except (SignatureVerificationError, UnicodeError, TypeError):  # The last, if it isn't ASCII.
         # The library's own message may show the end of the secret.
         raise Invalid(
             "The Stripe-Signature is missing, wrong or over 5 minutes old. Check this endpoint's "
