@@ -292,6 +292,49 @@ _SHARED_STATE = [
     ),
 ]
 
+_CARDS = [
+    Guard(
+        "cards-share-the-tree",
+        "_rules/budgets/places.py",
+        "@lru_cache(maxsize=1024)\ndef tree_locks(path: str) -> Locks:\n",
+        f"def tree_locks(path):\n    return (({unshared('root_of(path)')}, True),)\n",
+        "races/test_cards.py",
+        "200_authorizations and postgres",
+    ),
+    Guard(
+        "card-lock",
+        "_rules/cards/rows.py",
+        'f"card:{card}"',
+        unshared("card"),
+        "races/test_cards.py",
+        "mapped_while",
+    ),
+    Guard(
+        "one-authorization-a-hold",
+        "_rules/cards/reservations.py",
+        "return auth, _attach(tx, hold, auth.id)",
+        "return auth, hold",
+        "races/test_cards.py",
+        "one_reservation and sqlite",
+    ),
+    Guard(
+        "card-deadline",
+        "_server/cards.py",
+        "asyncio.timeout_at(deadline)",
+        "asyncio.timeout_at(None)",
+        "races/test_cards.py",
+        "store_locked and postgres and ledger",
+    ),
+    Guard(
+        "late-card-grant",
+        "_server/cards.py",
+        "await self._note(command, sent=False)",
+        "pass",
+        "races/test_cards.py",
+        "lands_after and sqlite",
+    ),
+]
+
 _OWN_TABLES = [
     Guard(
         "row-is-free",
@@ -343,4 +386,4 @@ _OWN_TABLES = [
     ),
 ]
 
-GUARDS = [*_BUDGETS_AND_ENGINE, *_SHARED_STATE, *_OWN_TABLES]
+GUARDS = [*_BUDGETS_AND_ENGINE, *_SHARED_STATE, *_CARDS, *_OWN_TABLES]
