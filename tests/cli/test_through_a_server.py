@@ -104,7 +104,17 @@ SCRIPTS = {
     "admin": [("sweep", "Nothing was overdue"), ("status --actor b --json", '"available"')],
 }
 TESTED_ELSEWHERE = ("serve", "mcp", "demo", "token", "requests", "credentials", "webhooks")
-TESTED_ELSEWHERE += ("backup", "copy", "prune", "lint", "metered", "reap", "drill", "sources")
+TESTED_ELSEWHERE += (
+    "backup",
+    "copy",
+    "prune",
+    "lint",
+    "metered",
+    "reap",
+    "drill",
+    "sources",
+    "cards",
+)
 
 
 @pytest.fixture

@@ -85,6 +85,13 @@ def good_calls(webhook_url):
         ("reapers/put-off", "manage:*", _id_from("metered/reserve", turn="t1", failure="Timeout")),
         ("metered/confirm", MANAGE, _id_from("metered/reserve")),
 
+        ("cards/set", ADMIN, _IN_P | {"card": "ic_1", "actor": "agent-a"}),
+        ("cards/list", CALL, _UNDER_P),
+        ("cards/unbooked", ADMIN, {}),
+        _RESERVE,
+        ("cards/attach", SPEND, lambda made: {"card": "ic_1", "hold": made["reserve"]["id"]}),
+        ("cards/disable", ADMIN, {"card": "ic_1"}),
+
         ("sources/set", MANAGE, _NAMED | _IN_P | {"mode": "adds"}),
         ("sources/capture", MANAGE, _NAMED | {"changes": [_USAGE]}),
         ("sources/progress", MANAGE, _NAMED),

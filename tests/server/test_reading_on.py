@@ -25,6 +25,7 @@ def test_every_list_reads_the_same_in_pages(api, operator, clock):
         operator.reserve(name, 1).commit(1)
         operator.metered.reserve(name, 1, max_runtime="1h", reaper="vm")
         operator.sources.set(name, name, mode="adds")
+        operator.cards.set(f"ic_{number}", name, "a")
         operator.delegate(name, "sub", 1)
         operator.requests.ask(name, 1, reason="more")
         operator.act(name, lambda act: 1, spend=(name, 1))
@@ -38,8 +39,8 @@ def test_every_list_reads_the_same_in_pages(api, operator, clock):
         clock.advance(number % 2)
 
     for operation in [name for name, route in ROUTES.items() if route.page_size]:
-        if operation in ("estimates", "sources/flagged"):
-            continue  # By tree and by source, so this scene has too few.
+        if operation in ("estimates", "sources/flagged", "cards/unbooked"):
+            continue  # This scene has too few.
         arguments = {"name": "q/history"} if operation == "records/history" else {}
         for caller in (api, narrow):
             whole = caller.answer(operation, arguments)

@@ -7,6 +7,7 @@ from typing import Self
 
 from earmark._client.act_calls import ActCalls
 from earmark._client.budget_calls import BudgetCalls
+from earmark._client.cards import AsyncCards, Cards
 from earmark._client.claims import AsyncClaim, AsyncClaims, C, Claim, Claims, TakingCalls
 from earmark._client.credentials.keeping import AsyncCredentials, Credentials
 from earmark._client.credentials.loans import AsyncCredential, BorrowingCalls, Credential, K
@@ -64,6 +65,7 @@ class Client(_Client[Hold, Delegation, Claim, Credential], Blocking):
     holds = Part(Holds)
     metered = Part(Metered)
     delegations = Part(Delegations)
+    cards = Part(Cards)
     effects = Part(Effects)
     claims = Part(Claims)
     records = Part(Records)
@@ -97,6 +99,7 @@ class AsyncClient(_Client[AsyncHold, AsyncDelegation, AsyncClaim, AsyncCredentia
     holds = Part(AsyncHolds)
     metered = Part(AsyncMetered)
     delegations = Part(AsyncDelegations)
+    cards = Part(AsyncCards)
     effects = Part(AsyncEffects)
     claims = Part(AsyncClaims)
     records = Part(AsyncRecords)

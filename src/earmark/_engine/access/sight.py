@@ -39,8 +39,8 @@ LISTED: dict[type, Action] = {
 
 _KINDS: dict[Action, str] = {
     "spend": "envelope limit hold spend refund delegation shadow request freeze usage metered "
-    "source alert.flagged_usage "
-    "alert.overage alert.expired alert.threshold alert.unreaped alert.budget_request",
+    "source card alert.overage alert.expired alert.threshold alert.budget_request alert.unreaped "
+    "alert.flagged_usage alert.card_unapproved alert.card_unbooked",
     "act": "effect alert.in_doubt alert.late_effect",
     "claim": "claim",
     "write": "record",

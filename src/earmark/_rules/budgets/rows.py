@@ -162,6 +162,10 @@ class HoldRow(Row, frozen=True, gc=False):
     """With `billed`: what was committed for it, if anything was."""
     folded: int = 0
     """How many pruned holds this booking stands for."""
+    card: str | None = None
+    """The card whose transactions settle it."""
+    auth: str | None = None
+    """The one authorization of that card that it pays for."""
 
     @property
     def is_booking(self) -> bool:
@@ -205,6 +209,7 @@ class HoldRow(Row, frozen=True, gc=False):
             maybe_datetime(self.settled_at),
             to_decimal(self.padding),
             self.notice,
+            self.card,
         )
 
 
