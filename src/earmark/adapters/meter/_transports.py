@@ -39,7 +39,7 @@ class MeteredTransport(httpx2.BaseTransport):
             if not reply.is_success:
                 finish(attempt.got_error(reply.status_code, reply.headers))
                 return reply
-            if _is_stream(attempt, reply):
+            if is_stream(attempt, reply):
                 return _with_stream(reply, _Stream(attempt, reply))
             try:
                 attempt.reader.read_whole(reply.read())
@@ -62,25 +62,32 @@ class AsyncMeteredTransport(httpx2.AsyncBaseTransport):
             return await self._upstream.handle_async_request(request)
         account, body = self._account.here(), await request.aread()
         attempt = await self._meter.admit(account, api, _address(request), body)
+        return await send_admitted(attempt, self._upstream, request)
+
+
+async def send_admitted(
+    attempt: Attempt, upstream: httpx2.AsyncBaseTransport, request: httpx2.Request
+) -> httpx2.Response:
+    """The attempt is settled when this ends, or else when the stream that it returns is closed."""
+    try:
+        reply = await upstream.handle_async_request(_with_body(request, attempt.body))
+    except BaseException as error:
+        await attempt.failed(error)
+        raise
+    try:
+        if not reply.is_success:
+            await attempt.got_error(reply.status_code, reply.headers)
+            return reply
+        if is_stream(attempt, reply):
+            return _with_stream(reply, _AsyncStream(attempt, reply))
         try:
-            reply = await self._upstream.handle_async_request(_with_body(request, attempt.body))
-        except BaseException as error:
-            await attempt.failed(error)
-            raise
-        try:
-            if not reply.is_success:
-                await attempt.got_error(reply.status_code, reply.headers)
-                return reply
-            if _is_stream(attempt, reply):
-                return _with_stream(reply, _AsyncStream(attempt, reply))
-            try:
-                attempt.reader.read_whole(await reply.aread())
-            finally:
-                await attempt.settle()
-            return _with_stream(reply, httpx2.ByteStream(reply.content))
-        except BaseException:
-            await reply.aclose()
-            raise
+            attempt.reader.read_whole(await reply.aread())
+        finally:
+            await attempt.settle()
+        return _with_stream(reply, httpx2.ByteStream(reply.content))
+    except BaseException:
+        await reply.aclose()
+        raise
 
 
 class _Watched:
@@ -131,7 +138,7 @@ def _address(request: httpx2.Request) -> str:
     return f"{request.url.scheme}://{request.url.host}{request.url.path}"
 
 
-def _is_stream(attempt: Attempt, reply: httpx2.Response) -> bool:
+def is_stream(attempt: Attempt, reply: httpx2.Response) -> bool:
     return attempt.streams and "json" not in reply.headers.get("content-type", "")
 
 
