@@ -35,7 +35,6 @@ _links: "WeakSet[Link]" = WeakSet()
 
 
 class Link:
-    _tidier: threading.Thread | None
     _handing_over: bool
 
     def __init__(
@@ -63,8 +62,14 @@ class Link:
 
     def under_token(self, digest: str) -> "Link":
         """For a server's own front ends: this link, with no more rights than a caller's token."""
+        view = self.unreported()
+        view.token_digest = digest
+        return view
+
+    def unreported(self) -> "Link":
+        """This link, without listing those who call through it as agents of this process."""
         view = copy(self)
-        view.token_digest, view._reports = digest, False
+        view._reports = False
         return view
 
     def caller(self, actor: str) -> Caller:
@@ -135,15 +140,14 @@ class Link:
         self.engine.recover(job)
         with self._tidying:
             self._abandoned.append((flow, job))
-            if self._tidier is None:
+            if not self._tidiers:
                 # Not a daemon, so that the process waits for it.
-                self._tidier = threading.Thread(
-                    target=self._tidy, name="earmark-tidy", daemon=False
-                )
-                self._tidier.start()
+                tidier = threading.Thread(target=self._tidy, name="earmark-tidy", daemon=False)
+                self._tidiers.append(tidier)
+                tidier.start()
 
     def close(self) -> None:
-        if tidier := self._tidier:
+        for tidier in self._tidiers.copy():
             tidier.join()
         self._stop_beating()
         self.spool.close()
@@ -159,7 +163,8 @@ class Link:
             """The holds whose `with` block is running."""
             self._abandoned: deque[tuple[Flow[Any], Job[Any]]] = deque()
             self._tidying = threading.Lock()
-            self._tidier = None
+            self._tidiers: list[threading.Thread] = []
+            """At most one, in a list that the views of this link share."""
             self._handing_over = False
             self.heartbeat = Heartbeat()
             self.reporter = Reporter(self.engine, self.heartbeat)
@@ -173,7 +178,7 @@ class Link:
         while True:
             with self._tidying:
                 if not self._abandoned:
-                    self._tidier = None
+                    self._tidiers.clear()
                     return
                 flow, job = self._abandoned.popleft()
             try:
