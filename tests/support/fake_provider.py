@@ -75,6 +75,7 @@ class Reject:
     status: int
     retry_after: str | None = None
     headers: dict = field(default_factory=dict)
+    message: str | None = None
 
 
 @dataclass
@@ -90,7 +91,7 @@ class Call:
 
 class FakeProvider:
     def __init__(self, prices=PRICES):
-        self.prices, self.calls = prices, []
+        self.prices, self.calls, self.keys = prices, [], {KEY}
         self.behave = lambda call: Reply()
         """Decides a call when the script is used up. It runs under a lock, so it may be seeded."""
         self._script, self._lock = deque(), threading.Lock()
@@ -139,8 +140,8 @@ class FakeProvider:
     def _decide(self, call, api):
         with self._lock:
             self.calls.append(call)
-            if KEY not in (call.headers.get("x-api-key"), _bearer(call)):
-                return Reject(401), None
+            if (key := call.headers.get("x-api-key") or _bearer(call)) not in self.keys:
+                return Reject(401, message=f"Incorrect API key: {key[:8]}****{key[-4:]}."), None
             if api is None:
                 return None, None
             if call.body.get("model") not in self.prices:
@@ -203,7 +204,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._send_json(200, {"object": "list", "data": [], "input_tokens": 1})
         elif isinstance(outcome, Reject):
             pause = {} if outcome.retry_after is None else {"retry-after": outcome.retry_after}
-            self._send_error(outcome.status, pause | outcome.headers)
+            self._send_error(outcome.status, pause | outcome.headers, outcome.message)
         else:
             self._serve(api, call.body, outcome, tokens)
 
@@ -221,8 +222,8 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self._send_json(200, provider_replies.whole(api, request, reply, tokens), {}, reply)
 
-    def _send_error(self, status, headers):
-        error = {"type": "api_error", "message": f"The fake provider says {status}."}
+    def _send_error(self, status, headers, message=None):
+        error = {"type": "api_error", "message": message or f"The fake provider says {status}."}
         self._send_json(status, {"type": "error", "error": error}, headers)
 
     def _send_json(self, status, content, headers=None, reply=None):

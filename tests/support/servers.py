@@ -8,10 +8,10 @@ from earmark._server.serving import Server
 
 
 @contextmanager
-def serving(url, *, sweeps=False):
+def serving(url, *, sweeps=False, **parts):
     """Yields its `url` and an admin's `token`. Without sweeps, a test decides what has expired."""
     with earmark.connect(url, actor="operator") as operator:
         token = operator.tokens.create("admin", "admin").token
     em = earmark.connect(url, actor="server")
-    with Server(em, "127.0.0.1", 0, sweeps=sweeps).in_background() as address:
+    with Server(em, "127.0.0.1", 0, sweeps=sweeps, **parts).in_background() as address:
         yield SimpleNamespace(url=address, token=token)

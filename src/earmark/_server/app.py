@@ -1,10 +1,10 @@
 """The routes and the background jobs of a server."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -22,11 +22,16 @@ from earmark._server.openapi import document
 from earmark._server.rounds import keep_doing
 from earmark.errors import EarmarkError, Invalid, NotFound
 
+if TYPE_CHECKING:
+    from earmark._server.gateway.upstreams import Upstream
+
 _SWEEP_SECONDS = 5
 _ANY_METHOD = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "QUERY"]
 
 
-def create_app(context: Context, *, sweeps: bool = True) -> Starlette:
+def create_app(
+    context: Context, *, sweeps: bool = True, upstreams: Sequence["Upstream"] = ()
+) -> Starlette:
     ledger, api = context.ledger, Api(context)
 
     async def health(request: Request) -> Response:
@@ -49,6 +54,8 @@ def create_app(context: Context, *, sweeps: bool = True) -> Starlette:
         jobs = [Courier(context).run()]
         if sweeps:
             jobs.append(keep_doing(ledger.client.sweep, _SWEEP_SECONDS, "The sweep"))
+        if upstreams:
+            jobs.append(gateway.run())
         tasks = [asyncio.create_task(job) for job in jobs]
         try:
             yield
@@ -65,5 +72,10 @@ def create_app(context: Context, *, sweeps: bool = True) -> Starlette:
         Route("/openapi.json", openapi),
         Route("/metrics", partial(metrics, context)),
     ]
+    if upstreams:
+        from earmark._server.gateway.endpoint import Gateway  # It needs an extra.
+
+        gateway = Gateway(context, upstreams)
+        routes.append(Route("/gateway/{upstream}/{path:path}", gateway))
     handlers: dict[Any, Any] = {EarmarkError: refuse, HTTPException: refuse}
     return Starlette(routes=routes, exception_handlers=handlers, lifespan=lifespan)

@@ -30,8 +30,8 @@ class TooLarge(Invalid):
 class Bodies:
     """A body counts against the server's memory until its request is answered."""
 
-    def __init__(self) -> None:
-        self._in_flight = 0
+    def __init__(self, most_in_flight: int | None = None) -> None:
+        self._in_flight, self._most_in_flight = 0, most_in_flight
 
     @asynccontextmanager
     async def of(self, request: Request, most: int = MAX_BODY_BYTES) -> AsyncIterator[bytes]:
@@ -45,7 +45,7 @@ class Bodies:
                         size, self._in_flight = size + len(chunk), self._in_flight + len(chunk)
                         if size > most:
                             raise _too_large(most)
-                        if self._in_flight > MAX_BYTES_IN_FLIGHT:
+                        if self._in_flight > (self._most_in_flight or MAX_BYTES_IN_FLIGHT):
                             raise Overloaded("Too much is being sent at once. Try again.")
                         chunks.append(chunk)
             except (TimeoutError, ClientDisconnect):

@@ -6,6 +6,7 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import uvicorn
 
@@ -22,9 +23,12 @@ _SHUTDOWN_SECONDS = 15
 
 
 class Server(uvicorn.Server):
-    """Takes over `em`, and closes it when it ends. Port 0 picks a free one."""
+    """Takes over `em`, and closes it when it ends. Port 0 picks a free one.
 
-    def __init__(self, em: Client, host: str, port: int, *, sweeps: bool = True) -> None:
+    `parts` are the options of `create_app`.
+    """
+
+    def __init__(self, em: Client, host: str, port: int, **parts: Any) -> None:
         if server_at(em._link.engine.address):
             raise Invalid("A server needs a file or a database, not another server.", field="url")
         self._socket = _listening(host, port)
@@ -34,7 +38,7 @@ class Server(uvicorn.Server):
         # At INFO it logs each address that it calls, and a webhook's is a secret.
         logging.getLogger("httpx2").setLevel(logging.WARNING)
         config = uvicorn.Config(
-            create_app(self.context, sweeps=sweeps),
+            create_app(self.context, **parts),
             lifespan="on",
             ws="none",
             log_config=None,

@@ -4,6 +4,7 @@ import os
 import sys
 from hashlib import blake2b
 from ipaddress import ip_address
+from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -12,6 +13,7 @@ from cyclopts import Parameter
 
 from earmark._cli.connecting import address, open_ledger, send
 from earmark._cli.failures import warn
+from earmark._cli.gateway_file import read_upstreams
 from earmark._cli.options import DEFAULTS, Common
 from earmark._cli.output import print_json
 from earmark._cli.terminal import say
@@ -24,6 +26,7 @@ def serve(
     *,
     host: Annotated[str, Parameter(metavar="ADDRESS")] = "127.0.0.1",
     port: Annotated[int, Parameter(metavar="N")] = 7117,
+    config: Annotated[Path | None, Parameter(metavar="FILE")] = None,
     common: Common = DEFAULTS,
 ) -> None:
     """Serve the ledger to agents that hold only a token: HTTP API, MCP and dashboard.
@@ -33,12 +36,15 @@ def serve(
     Args:
         host: Defaults to 127.0.0.1. For any other, put a TLS proxy in front.
         port: Defaults to 7117; 0 picks a free one.
+        config: TOML, with a table for each upstream of the gateway for model calls.
     """
     from earmark._server.serving import Server
 
+    upstreams = read_upstreams(config) if config else []
     with open_ledger(common, create=True) as em:
-        server = Server(em, host, port)
+        server = Server(em, host, port, upstreams=upstreams)
         lines = [f"Serving {address(em)} at {server.url}"]
+        lines += [f"Gateway to {each.root}: {server.url}/gateway/{each.name}" for each in upstreams]
         token_file = None
         if token := _first_token(em):
             # Only a terminal gets the token itself: any other stream may be a log.
