@@ -1,0 +1,76 @@
+import logging
+import threading
+from contextlib import ExitStack
+
+import pytest
+
+from earmark._engine.operations import RULES
+from earmark._rules.budgets.holds import Reserve
+from earmark.testing import ScratchLedger
+from tests.gateway.rig import gateway_on
+from tests.meter.callers import APIS
+from tests.support.fake_provider import KEY, FakeProvider
+from tests.support.live import long_timeout  # noqa: F401
+
+
+@pytest.fixture
+def provider():
+    with FakeProvider() as running:
+        yield running
+
+
+@pytest.fixture
+def ledger(request):
+    """On SQLite, unless the test takes `url` and so asks for each store."""
+    asked = "url" in request.fixturenames
+    with ScratchLedger(request.getfixturevalue("url") if asked else None) as scratch:
+        yield scratch
+
+
+@pytest.fixture
+def em(ledger):
+    """The operator."""
+    client = ledger.connect("lead")
+    client.envelopes.set("research", cap="100")
+    client.credentials.put("llm", KEY)
+    yield client
+    assert client.audit().problems == []
+
+
+@pytest.fixture
+def start(ledger, em, provider, caplog):
+    """Starts a gateway with these settings. No test may leave a crash or a secret in its log."""
+    with ExitStack() as cleanup:
+        yield lambda **settings: cleanup.enter_context(
+            gateway_on(ledger.url, em, provider, **settings)
+        )
+    records = caplog.get_records("call") + caplog.records
+    assert [each.getMessage() for each in records if each.levelno >= logging.ERROR] == []
+    assert not any(word in each.getMessage() for each in records for word in (KEY, "emk_"))
+
+
+@pytest.fixture
+def gateway(start):
+    return start()
+
+
+@pytest.fixture(params=APIS)
+def api(request):
+    return request.param
+
+
+@pytest.fixture
+def go_on(start):
+    """Lets the provider finish a reply that it was told to hold."""
+    yield (event := threading.Event())
+    event.set()
+
+
+@pytest.fixture
+def reserves(monkeypatch):
+    """Each try at a hold, since a refused one leaves nothing in the ledger to wait for."""
+    tries, rule = [], RULES[Reserve]
+    monkeypatch.setitem(
+        RULES, Reserve, lambda command, tx: tries.append(command) or rule(command, tx)
+    )
+    return tries
