@@ -48,7 +48,7 @@ def main():
         if "server" in tables and options.only in TASKS.name:
             server(postgres, options)
         if "metering" in tables and options.only in "metering":
-            print("\nTime that the meter adds to a model call.")
+            print("\nTime that the meter and the gateway add to a model call.")
             metering.main([])
         if options.only in "start-up" and not options.table:
             print(f"\n`import earmark`: {start_up_ms('pass'):.0f} ms. With a first connect to a")

@@ -1,4 +1,4 @@
-"""python -m bench.metering: the time that the meter adds, beside the same client without it."""
+"""python -m bench.metering: the time that the meter and the gateway add to a model call."""
 
 import argparse
 import asyncio
@@ -6,6 +6,7 @@ import inspect
 import multiprocessing
 import os
 import platform
+import secrets
 import statistics
 import tempfile
 import time
@@ -16,6 +17,7 @@ import anthropic
 import openai
 
 import earmark
+from bench.serving import server_process
 from tests.meter.callers import APIS, create
 from tests.support.fake_provider import KEY, FakeProvider, Reply
 
@@ -50,6 +52,24 @@ def provider_url():
         process.join()
 
 
+@contextmanager
+def gateway_to(url, em, ledger):
+    """Yields a way to make an SDK's client for `earmark serve`, which has its own process."""
+    config = ledger.with_name("earmark.toml")
+    table = f'url = "{url}"\ncredential = "provider"\n'
+    config.write_text(f"[gateway.openai]\n{table}[gateway.anthropic]\n{table}")
+    em.credentials.put("provider", KEY)
+    em.tokens.create("operator", "admin")  # Or the server would leave a file with one.
+    token = em.tokens.create("agent", "call:bench").token
+    with server_process(ledger, "--config", config) as (_, address):
+
+        def client(api, is_async):
+            upstream = "anthropic" if api == "messages" else "openai"
+            return sdk_client(api, f"{address}/gateway/{upstream}", is_async, token)
+
+        yield client
+
+
 def sdk_client(api, url, is_async, key=KEY):
     if api == "messages":
         kind = anthropic.AsyncAnthropic if is_async else anthropic.Anthropic
@@ -74,28 +94,30 @@ async def time_ms(client, api, streams):
     return elapsed * 1000
 
 
-async def compare(plain, metered, api, streams, calls):
-    """The two take turns call by call, so that a noisy spell hits both."""
-    pairs = [
-        (await time_ms(plain, api, streams), await time_ms(metered, api, streams))
+async def compare(clients, api, streams, calls):
+    """They take turns call by call, so that a noisy spell hits both."""
+    turns = [
+        [await time_ms(client, api, streams) for client in clients]
         for _ in range(WARM_UP_CALLS + calls)
     ]
-    before, after = map(statistics.median, zip(*pairs[WARM_UP_CALLS:], strict=True))
-    return f"{before:.2f} | {after:.2f} | {after - before:.2f}"
+    plain, *others = map(statistics.median, zip(*turns[WARM_UP_CALLS:], strict=True))
+    return " | ".join(f"{ms:.2f}" for ms in (plain, *(each - plain for each in others)))
 
 
-async def report(url, em, calls):
-    print("| API | Client | Until | Unmetered ms | Metered ms | Added ms |")
+async def report(url, em, through_gateway, calls):
+    print("| API | Client | Until | Unmetered ms | Meter adds | Gateway adds |")
     print("|---|---|---|--:|--:|--:|")
     for api in APIS:
         for is_async in (False, True):
             plain = sdk_client(api, url, is_async)
-            metered = earmark.meter(plain, em, "bench")
+            served = through_gateway(api, is_async)
+            clients = plain, earmark.meter(plain, em, "bench"), served
             for streams in (False, True):
-                figures = await compare(plain, metered, api, streams, calls)
+                figures = await compare(clients, api, streams, calls)
                 kind, until = ("blocking", "async")[is_async], ("reply", "first event")[streams]
                 print(f"| {api} | {kind} | {until} | {figures} |", flush=True)
             await answer(plain.close())
+            await answer(served.close())
 
 
 def main(arguments=None):
@@ -104,11 +126,13 @@ def main(arguments=None):
     calls = parser.parse_args(arguments).calls
     with provider_url() as url, tempfile.TemporaryDirectory() as folder:
         os.environ["EARMARK_SPOOL"] = folder
-        with earmark.connect(Path(folder) / "ledger.db", actor="bench") as em:
+        os.environ["EARMARK_VAULT_KEY"] = secrets.token_hex(32)
+        ledger = Path(folder) / "ledger.db"
+        with earmark.connect(ledger, actor="bench") as em, gateway_to(url, em, ledger) as gateway:
             em.envelopes.set("bench", cap="1000000", period="month")
             print(f"{os.cpu_count()} cores, Python {platform.python_version()}, SQLite, durable.")
             print(f"Medians of {calls} calls to a provider on loopback.\n")
-            asyncio.run(report(url, em, calls))
+            asyncio.run(report(url, em, gateway, calls))
 
 
 if __name__ == "__main__":

@@ -12,10 +12,10 @@ from bench.load import peak_mb
 
 
 @contextmanager
-def server_process(ledger):
+def server_process(ledger, *options):
     """Yields the process and its address."""
     command = [sys.executable, "-m", "earmark", "serve", "--url", ledger, "--port", "0", "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen([*command, *options], stdout=subprocess.PIPE) as process:
         try:
             yield process, json.loads(process.stdout.readline())["url"]
         finally:
