@@ -1,11 +1,16 @@
 import json
+import os
+import re
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import openai
 import pytest
 
 from tests.support.fake_provider import GPT, KEY, FakeProvider
+from tests.test_docs import ROOT, blocks
 
 UPSTREAM = '[gateway.openai]\nurl = "http://127.0.0.1:1"\ncredential = "llm"\n'
 
@@ -33,6 +38,28 @@ def test_one_file_sets_up_the_budgets_and_the_gateway(cli, client, start):
         server.send_signal(signal.SIGTERM)
         assert (server.communicate()[1], server.returncode) == ("", 0)
     assert client.status("research").spent == provider.bill > 0
+
+
+def test_the_manual_leads_to_metered_calls(cli, client, start):
+    page = ROOT / "docs" / "gateway.md"
+    [settings], [operator, agent] = blocks(page, "toml"), blocks(page, "python")
+
+    def run(code, variables):
+        command = [sys.executable, "-c", code]
+        return subprocess.check_output(command, env=os.environ | variables, text=True).strip()
+
+    with FakeProvider() as provider:
+        Path("earmark.toml").write_text(re.sub(r"https://[\w.]+", provider.url, settings))
+        token = run(operator, provider.environment)
+        cli("apply", "earmark.toml")
+        server = start("serve", "--config", "earmark.toml", "--port", "0", "--json")
+        url = json.loads(server.stdout.readline())["url"]
+        lines = (
+            blocks(page, "text")[1].replace("http://127.0.0.1:7117", url).replace("emk_…", token)
+        )
+        run(agent, dict(line.split("=") for line in lines.splitlines()))
+    holds = client.holds.list()
+    assert [(hold.actor, hold.state) for hold in holds] == [("agent-a", "committed")] * 2
 
 
 @pytest.mark.parametrize(
