@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from earmark._server.gateway import cutoffs
+from earmark._server.gateway import cutoffs, endpoint
 from tests.gateway.rig import CHAT, message_of
 from tests.meter.callers import SDK_ERRORS, create, only_hold, settled
 from tests.support.fake_provider import Reply
@@ -40,13 +40,12 @@ def test_a_plain_call_outlives_its_agent_and_is_booked_exactly(gateway, em, prov
     assert only_hold(em).actual == provider.bill
 
 
-def test_a_call_that_waits_for_room_leaves_with_its_agent(gateway, em, provider, reserves):
-    in_the_way = em.reserve("research", "100")
+def test_a_call_that_waits_for_room_leaves_with_its_agent(gateway, em, reserves, monkeypatch):
+    monkeypatch.setattr(endpoint, "MAX_CALLS_OF_AN_AGENT", 1)
+    em.reserve("research", "100")
     call_and_hang_up(gateway, once=lambda: len(reserves) > 2)
-    in_the_way.release()
-    assert gateway.send().status_code == 200
-    gateway.stop()
-    assert (len(provider.calls), em.status("research").reserved) == (1, 0)
+    until(lambda: gateway.send().status_code == 402)  # A 503 while the first has its place.
+    assert settled(em) == ["held"]
 
 
 def test_a_call_that_waits_for_its_turn_leaves_with_its_agent(start, em, provider):
