@@ -8,11 +8,11 @@ from earmark._server.serving import Server
 
 
 @contextmanager
-def serving(url, *, sweeps=False):
+def serving(url, *, sweeps=False, **parts):
     """Yields its `url` and an admin's `token`. Without sweeps, a test decides what has expired."""
     with earmark.connect(url, actor="operator") as operator:
         token = operator.tokens.create("admin", "admin").token
     em = earmark.connect(url, actor="server")
-    server = Server(em, "127.0.0.1", 0, sweeps=sweeps)
+    server = Server(em, "127.0.0.1", 0, sweeps=sweeps, **parts)
     with server.in_background() as address:
         yield SimpleNamespace(url=address, token=token, context=server.context)
