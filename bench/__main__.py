@@ -12,14 +12,15 @@ from dataclasses import astuple
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import metering
+from bench import history, metering
 from bench.contenders import Baseline, Earmark, EarmarkDelegated
 from bench.effects import DbosSteps, EarmarkEffects
 from bench.load import Outcome, Shape, measure
+from bench.redis_lua import RedisLua
 from bench.serving import Served, ServedToPython
 from tests.support.postgres import Postgres
 
-TABLES = ("budgets", "effects", "server", "metering")
+TABLES = ("budgets", "history", "effects", "server", "metering")
 ONE = Shape("1 caller")
 TASKS = Shape("64 async callers", callers=64, is_async=True)
 THREADS = Shape("64 threads", callers=64)
@@ -43,6 +44,8 @@ def main():
         print(f"Medians of {options.rounds} rounds of {options.seconds:g} s.")
         if "budgets" in tables:
             budgets(postgres, files, options)
+        if "history" in tables and options.only in TASKS.name:
+            long_history(postgres, options)
         if "effects" in tables:
             effects(postgres, options)
         if "server" in tables and options.only in TASKS.name:
@@ -64,11 +67,26 @@ def budgets(postgres, files, options):
             "earmark, delegated": lambda: EarmarkDelegated(postgres.new_database()),
             "earmark on SQLite": lambda: Earmark(next(files)),
         }
+        if shape is TASKS:
+            contenders["Redis with Lua"] = RedisLua
         if shape is not PROCESSES:
             del contenders["earmark, delegated"]
         if options.only in shape.name:
             baselines = {"baseline": lambda: Baseline(postgres.new_database())}
             compare(shape, baselines, contenders, options)
+
+
+def long_history(postgres, options):
+    full = history.with_history(postgres.new_database())
+    heading(f"With {history.SETTLED:,} settled holds and {history.OPEN:,} open ones.")
+    for shape in (ONE, TASKS):
+        baselines = {"empty ledger": lambda: Earmark(postgres.new_database())}
+        compare(shape, baselines, {"full ledger": lambda: history.Continued(full)}, options)
+    empty_ms, full_ms = history.status_ms(postgres.new_database(), full)
+    print(f"\n`status`: {full_ms:.2f} ms, {full_ms / empty_ms:.2f} times an empty ledger's.")
+    cycle, status, in_all = history.stalls_when_all_expire(full)
+    print(f"When all open holds expire at once, ending them takes {in_all:.0f} s. Meanwhile the")
+    print(f"longest cycle takes {cycle:.2f} s, and the longest `status` {status:.2f} s.")
 
 
 def effects(postgres, options):

@@ -1,4 +1,4 @@
-"""A real Redis on loopback, which keeps nothing on disk."""
+"""A real Redis on loopback, which keeps nothing on disk unless it is told to."""
 
 import socket
 import subprocess
@@ -9,11 +9,11 @@ from tests.support.waiting import until
 
 
 class RedisServer:
-    def __init__(self, folder):
+    def __init__(self, folder, *options):
         executable = program("redis-server", "redis-server")
         self._port, self._log = free_port(), folder / "redis.log"
         self.url = f"redis://127.0.0.1:{self._port}/0"
-        settings = ["--bind", "127.0.0.1", "--port", str(self._port), "--save", ""]
+        settings = ["--bind", "127.0.0.1", "--port", str(self._port), "--save", "", *options]
         with self._log.open("w") as log:
             self._process = subprocess.Popen(
                 [executable, *settings], cwd=folder, stdin=subprocess.DEVNULL, stdout=log
