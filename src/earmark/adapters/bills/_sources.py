@@ -1,0 +1,41 @@
+"""Names where a bill comes from, so that the next delivery can take its place."""
+
+import re
+from collections.abc import Collection
+from hashlib import blake2b
+
+from earmark._values.names import MAX_WORD_BYTES
+from earmark.adapters.bills._layouts import Layout
+
+_AWS_ID_DIGITS = 12
+_ROUNDED = re.compile(r"\d[.,]\d+e\+?\d+$")
+
+
+def account_name(layout: Layout, provider: str | None, account: str | None) -> str:
+    """Such as aws:123456789012, from AWS's FOCUS and CUR exports alike."""
+    provider = re.sub(r"\W+", "-", _text(provider)).strip("-") or layout.default_provider
+    if provider.startswith("amazon-web-services"):
+        provider = "aws"
+    account = _text(account).removesuffix(".0")
+    if layout.name == "google-ads":
+        account = account.replace("-", "")
+    if account.isdigit():  # A spreadsheet drops leading zeros.
+        account = account.lstrip("0").zfill(_AWS_ID_DIGITS if provider == "aws" else 1)
+    return f"{provider}:{account}" if account else provider
+
+
+def is_rounded(name: str) -> bool:
+    """Whether a spreadsheet has turned the account's id into something like 1.23457E+11."""
+    return _ROUNDED.search(name) is not None
+
+
+def source_name(accounts: Collection[str]) -> str:
+    name = "+".join(sorted(accounts))
+    if len(name.encode()) <= MAX_WORD_BYTES:
+        return name
+    return f"{name[:40]}~{blake2b(name.encode(), digest_size=8).hexdigest()}"
+
+
+def _text(cell: str | None) -> str:
+    text = "".join(filter(str.isprintable, cell or "")).strip().lower()
+    return "" if text in ("null", "--") else text
