@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from earmark._results import HoldInfo
 from earmark._rules.base import Tx
-from earmark._rules.budgets.corrections import precedes_a_refund, recount_spend
+from earmark._rules.budgets.corrections import Correction, precedes_a_refund, recount_spend
 from earmark._rules.budgets.counting import Move, post
 from earmark._rules.budgets.expiry import lapse
 from earmark._rules.budgets.holds import NewHold, OnHold, description, new_row, refuse_other_use
@@ -71,10 +71,19 @@ def commit(command: Commit, tx: Tx) -> HoldInfo:
     return hold.info(place.unit, tx.now)
 
 
-def match_bill(tx: Tx, id: str, billed: Units | None, *, final: bool, source: str) -> HoldRow:
+def match_bill(
+    tx: Tx,
+    id: str,
+    billed: Units | None,
+    *,
+    final: bool,
+    source: str,
+    corrections: list[Correction] | None = None,
+) -> HoldRow:
     """Make a hold count what bills say that it cost in all; None if they no longer name it.
 
     Until they are final they only raise it, and a hold whose agent is at work stays open.
+    A rule that matches several gathers `corrections`, and ends with `recount_corrections`.
     """
     hold, place = find_hold(tx, id)
     final = final and billed is not None
@@ -102,7 +111,9 @@ def match_bill(tx: Tx, id: str, billed: Units | None, *, final: bool, source: st
     if (hold.actual, hold.estimated) == (actual, estimated):
         return hold
     reason = Adjust(id, None, actual, f"billed by {source}")
-    return _settle(tx, hold, place, actual, estimated=estimated, correction=reason)
+    return _settle(
+        tx, hold, place, actual, estimated=estimated, correction=reason, later=corrections
+    )
 
 
 def adjust(command: Adjust, tx: Tx) -> HoldInfo:
@@ -130,6 +141,7 @@ def _settle(
     *,
     estimated: bool,
     correction: Adjust | None = None,
+    later: list[Correction] | None = None,
 ) -> HoldRow:
     first = before.state != "committed"
     covered = before.held if first else before.covered
@@ -157,8 +169,12 @@ def _settle(
     spent = actual - (before.actual or 0)
     if hold.billed is None:
         note_booked(tx, place, hold.granted_at, spent)
-    if spent and precedes_a_refund(before, place):
+    needs_recount = bool(spent) and precedes_a_refund(before, place)
+    if later is not None:
+        later.append(Correction(place, hold, spent, posted=not needs_recount))
+    elif needs_recount:
         recount_spend(tx, place, hold, spent)
+    if needs_recount:
         spent = 0
     post(
         tx, place, Move(hold.granted_at, hold.payer, spent, -before.held, overage - before.overage)

@@ -42,7 +42,7 @@ class _Booked(Columns, frozen=True):
     spent: Units
 
 
-class _UnbilledSpend(Lookup[_Booked], frozen=True):
+class UnbilledSpend(Lookup[_Booked], frozen=True):
     sql_name = "unbilled_spend"
     returns = _Booked
 
@@ -147,7 +147,7 @@ def _restate(tx: Tx, months: set[_Month]) -> list[tuple[RestatedMonthRow, Restat
 def _rebooked(tx: Tx, month: RestatedMonthRow) -> RestatedMonthRow:
     path, span = month.envelope, (month.starts_at, month.ends_at)
     tz, booked = _restating_zone(tx, path), Counter[Micros]()
-    for spend in list(tx.stream(_UnbilledSpend(root_of(path), path, *span))):
+    for spend in list(tx.stream(UnbilledSpend(root_of(path), path, *span))):
         nearest = _restating_month(tx, envelopes_down_to(tx, spend.home), spend.at)
         if nearest and nearest.envelope == path:
             booked[noon_of(spend.at, tz)] += spend.spent
