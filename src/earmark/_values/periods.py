@@ -83,6 +83,17 @@ def _midnight(day: date, zone: ZoneInfo) -> Micros:
     return to_micros(datetime.combine(day, time(), zone))
 
 
+def month_of(at: Micros, tz: str) -> str:
+    return f"{to_datetime(at).astimezone(ZoneInfo(tz)):%Y-%m}"
+
+
+def parse_month(value: object, field: str = "period") -> str:
+    found = isinstance(value, str) and re.fullmatch(r"(\d{4})-(0[1-9]|1[0-2])", value, re.ASCII)
+    if found and FIRST_YEAR <= int(found[1]) <= LAST_YEAR:
+        return found[0]
+    raise Invalid(f"The {field} {quoted(value)} is no month. Write it like 2026-10.", field=field)
+
+
 def parse_span(text: str, tz: str) -> tuple[Micros, Micros]:
     """A named stretch of the calendar, or `FIRST..LAST` with both included."""
     first, _, last = text.strip().upper().partition("..")

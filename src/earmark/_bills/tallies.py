@@ -1,14 +1,15 @@
 """The running sums of one file, kept in DuckDB and still keyed by the file's own spelling."""
 
+import json
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from itertools import starmap
 
 from msgspec import Struct
 
-from earmark.adapters.bills._options import DecimalMark
-from earmark.adapters.bills._query import TallyQuery
-from earmark.adapters.bills._workspace import Workspace
+from earmark._bills.options import DecimalMark
+from earmark._bills.query import TallyQuery
+from earmark._bills.workspace import Workspace
 
 _MERGE_ABOVE_ROWS = 100_000
 
@@ -23,6 +24,7 @@ class Tally(Struct, gc=False):
     account: str | None
     invoiced: bool
     hold: str | None
+    resource: str | None
     envelope: str | None
     rule: int | None
     bad_tags: bool
@@ -47,7 +49,7 @@ class Clues(Struct):
 
 _KEYS = {
     **dict.fromkeys(("date", "period_start", "period_end", "currency", "sign"), "VARCHAR"),
-    **dict.fromkeys(("provider", "account", "hold", "envelope"), "VARCHAR"),
+    **dict.fromkeys(("provider", "account", "hold", "resource", "envelope"), "VARCHAR"),
     **dict.fromkeys(("invoiced", "bad_tags", "undecoded"), "BOOLEAN"),
     "rule": "INTEGER",
 }
@@ -104,8 +106,16 @@ class Tallies:
             "WHERE period_start IS NOT NULL AND period_end IS NOT NULL"
         )
 
-    def read_with(self, mark: DecimalMark) -> Iterator[Tally]:
-        columns = ", ".join(Tally.__struct_fields__[:-1])
+    def by_day(self, stand_ins: Mapping[str, str], mark: DecimalMark) -> Iterator[Tally]:
+        self._workspace.run(
+            "CREATE OR REPLACE TABLE days AS SELECT pair[1] AS text, pair[2] AS day "
+            """FROM (SELECT unnest(json_transform($pairs, '[["VARCHAR"]]')) AS pair)""",
+            {"pairs": json.dumps(list(stand_ins.items()))},
+        )
+        others = ", ".join(Tally.__struct_fields__[1:-3])
         amount = "point_sum" if mark == "." else "comma_sum"
-        query = f"SELECT {columns}, {amount} FROM tallies ORDER BY first"
+        query = (
+            f"SELECT day, {others}, sum(lines), min(first) AS earliest, sum({amount}) "
+            "FROM tallies LEFT JOIN days ON text = date GROUP BY ALL ORDER BY earliest"
+        )
         return starmap(Tally, self._workspace.stream(query))

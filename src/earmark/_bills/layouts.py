@@ -3,16 +3,15 @@
 import re
 from collections.abc import Mapping, Sequence
 from hashlib import blake2b
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from earmark._bills.dates import Days, read_range
+from earmark._bills.header import Header, folded
+from earmark._bills.options import BillOptions, Columns
 from earmark._values.names import quoted
-from earmark.adapters.bills._dates import Days, read_range
-from earmark.adapters.bills._header import Header, folded
-from earmark.adapters.bills._options import BillOptions, Columns
-from earmark.adapters.bills._results import LayoutName
 from earmark.errors import Invalid
 
 Terms: TypeAlias = tuple[tuple[int, str], ...]
@@ -43,7 +42,7 @@ _AMORTIZED: dict[str, Terms] = {
 class Layout(Struct, frozen=True, kw_only=True):
     """A number is a column's place in the header."""
 
-    name: LayoutName
+    name: Literal["focus", "aws-cur", "google-ads", "csv"]
     header: Header
     amount: int
     date: int | None

@@ -14,13 +14,13 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
-from earmark.adapters.bills._header import Header
-from earmark.adapters.bills._layouts import recognise, unknown_layout
-from earmark.adapters.bills._options import BillOptions
-from earmark.adapters.bills._summaries import is_charge, may_hide_summaries
-from earmark.adapters.bills._table import Table, first_bytes, unpacked
-from earmark.adapters.bills._tallies import Tallies
-from earmark.adapters.bills._workspace import Rejected, Workspace
+from earmark._bills.header import Header
+from earmark._bills.layouts import recognise, unknown_layout
+from earmark._bills.options import BillOptions
+from earmark._bills.summaries import is_charge, may_hide_summaries
+from earmark._bills.table import Table, first_bytes, unpacked
+from earmark._bills.tallies import Tallies
+from earmark._bills.workspace import Rejected, Workspace
 from earmark.errors import Invalid
 
 PART_CHARACTERS = 8_000_000

@@ -7,8 +7,8 @@ from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
 from msgspec import Struct
 
+from earmark._bills.options import DateOrder
 from earmark._values.times import FIRST_YEAR, LAST_YEAR
-from earmark.adapters.bills._options import DateOrder
 
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june", "july"),

@@ -2,7 +2,7 @@
 
 import re
 
-from earmark.adapters.bills._layouts import Layout
+from earmark._bills.layouts import Layout
 
 _LABEL = re.compile(
     r"\b((sub|grand)?tota(ls?|le|al)|sum|summe|gesamt(summe)?|合計|合计|итого)\b", re.IGNORECASE

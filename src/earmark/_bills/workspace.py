@@ -1,7 +1,7 @@
 """A DuckDB that sees one scratch folder and nothing else: no other file, network or extension."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from importlib.resources import files
 from pathlib import Path
@@ -13,9 +13,7 @@ from earmark.errors import Invalid
 try:
     import duckdb
 except ModuleNotFoundError:
-    raise ModuleNotFoundError(
-        "Reading bills needs DuckDB: pip install 'earmark[bills]'", name="duckdb"
-    ) from None
+    raise Invalid("Reading bills needs DuckDB: pip install 'earmark[bills]'") from None
 
 
 class Rejected(Exception):
@@ -40,7 +38,7 @@ class Workspace:
 
 
 @contextmanager
-def open_workspace(known: Mapping[str, str]) -> Iterator[Workspace]:
+def open_workspace(resources: Sequence[str]) -> Iterator[Workspace]:
     # One thread numbers the lines in order, and leaves the other cores to whoever is reserving.
     settings: dict[str, Any] = {
         "threads": 1,
@@ -55,7 +53,7 @@ def open_workspace(known: Mapping[str, str]) -> Iterator[Workspace]:
         workspace = Workspace(database, Path(name).resolve())
         workspace.run("SET allowed_directories = [$folder]", {"folder": str(workspace.folder)})
         workspace.run(sql("setup"))
-        workspace.run(sql("known"), {"known": json.dumps(list(known.items()))})
+        workspace.run(sql("known"), {"known": json.dumps(resources)})
         yield workspace
 
 

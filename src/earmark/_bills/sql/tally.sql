@@ -40,7 +40,8 @@ WITH terms AS (
     GROUP BY ALL
 ), matched AS (
     SELECT alike.*,
-        coalesce({hold_tag}, by_id.hold, by_arn.hold) AS hold,
+        {hold_tag} AS hold,
+        CASE WHEN {hold_tag} IS NULL THEN coalesce(by_id.label, by_arn.label) END AS resource,
         {envelope_tag} AS envelope,
         {rule} AS rule,
         {bad_tags} AS bad_tags,
@@ -55,7 +56,7 @@ SELECT
     {period_start} AS period_start, {period_end} AS period_end,
     {currency} AS currency, sign, {provider} AS provider, {account} AS account,
     filled({invoice}) IS NOT NULL AS invoiced,
-    hold, envelope, rule, bad_tags, undecoded,
+    hold, resource, envelope, rule, bad_tags, undecoded,
     {merged}
 FROM matched
 GROUP BY ALL

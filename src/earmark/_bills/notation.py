@@ -1,8 +1,8 @@
 """Settles how one file writes its amounts, from all of them, or says why it can't be told."""
 
-from earmark.adapters.bills._options import BillOptions, DecimalMark
-from earmark.adapters.bills._table import Table
-from earmark.adapters.bills._tallies import Clues
+from earmark._bills.options import BillOptions, DecimalMark
+from earmark._bills.table import Table
+from earmark._bills.tallies import Clues
 from earmark.errors import Invalid
 
 _PASS_MARK = "Pass --decimal-mark . or --decimal-mark ,"

@@ -3,10 +3,10 @@
 import unicodedata
 from decimal import Decimal
 
+from earmark._bills.options import BillOptions
+from earmark._bills.table import Table
+from earmark._bills.tallies import Tally
 from earmark._values.names import quoted
-from earmark.adapters.bills._options import BillOptions
-from earmark.adapters.bills._table import Table
-from earmark.adapters.bills._tallies import Tally
 
 _DOLLARS = ("USD", "CAD", "AUD", "NZD", "SGD", "HKD", "TWD", "MXN", "ARS", "CLP", "COP", "BRL")
 _CODES_BY_SIGN = {
@@ -50,7 +50,7 @@ class Exchange:
                 f"{self._options.unit}.",
                 "rates",
             )
-        return Decimal(self._options.rates[currency])
+        return self._options.rates[currency]
 
     def _currency(self, tally: Tally) -> str:
         table, layout = self._table, self._table.layout

@@ -2,24 +2,26 @@
 
 from collections import defaultdict
 
-from earmark.adapters.bills._header import tag_key_pattern
-from earmark.adapters.bills._layouts import Layout, Terms
-from earmark.adapters.bills._options import BillOptions, Rule
-from earmark.adapters.bills._workspace import sql
+from earmark._bills.header import tag_key_pattern
+from earmark._bills.layouts import Layout, Terms
+from earmark._bills.mapping import Rule
+from earmark._bills.options import BillOptions
+from earmark._bills.workspace import sql
 
 _NOTHING = "NULL::VARCHAR"
 _AS_WRITTEN = ("date", "period_start", "period_end", "currency", "provider", "account", "invoice")
 
 
 class TallyQuery:
-    def __init__(self, layout: Layout, options: BillOptions, *, match_resources: bool) -> None:
+    def __init__(self, layout: Layout, options: BillOptions) -> None:
         self.values: dict[str, object] = {}
         self._layout = layout
         self._cells: set[int] = set()
         self._tag_values: list[str] = []
-        hold, envelope = self._tag(options.hold_tag), self._tag(options.envelope_tag)
+        hold = self._tag(options.hold_tag) if options.hold_tag else _NOTHING
+        envelope = self._tag(options.envelope_tag)
         subjects = self._subjects(options.rules)
-        resource = self._cell(layout.resource if match_resources else None)
+        resource = self._cell(layout.resource if options.resources else None)
         may_be_micros = layout.micros is not False and options.micros is not False
         self._blanks = {
             **{role: self._cell(getattr(layout, role)) for role in _AS_WRITTEN},
@@ -86,10 +88,11 @@ class TallyQuery:
     def _first_rule(self, subjects: dict[str, list[int]], rules: tuple[Rule, ...]) -> str:
         matches = ["NULL::INTEGER"]
         for subject, numbers in subjects.items():
-            values = self._value([rules[number].equals for number in numbers])
+            pairs = [(number, value) for number in numbers for value in rules[number].values]
+            values = self._value([value for _, value in pairs])
             wanted = f"list_transform({values}, lambda text: comparable(text))"
             found = f"list_position({wanted}, comparable(coalesce({subject}, '')))"
-            matches.append(f"{numbers}[{found}]")
+            matches.append(f"{[number for number, _ in pairs]}[{found}]")
         return f"least({', '.join(matches)})"
 
     def _terms(self) -> str:

@@ -5,12 +5,12 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from earmark.adapters.bills._header import Header
-from earmark.adapters.bills._layouts import recognise, unknown_layout
-from earmark.adapters.bills._options import BillOptions
-from earmark.adapters.bills._table import Table, unpacked
-from earmark.adapters.bills._tallies import Tallies
-from earmark.adapters.bills._workspace import Workspace
+from earmark._bills.header import Header
+from earmark._bills.layouts import recognise, unknown_layout
+from earmark._bills.options import BillOptions
+from earmark._bills.table import Table, unpacked
+from earmark._bills.tallies import Tallies
+from earmark._bills.workspace import Workspace
 
 PART_ROWS = 125_000
 

@@ -6,11 +6,13 @@ from datetime import UTC, date, datetime, timedelta, tzinfo
 from typing import TypeAlias, get_args
 from zoneinfo import ZoneInfo
 
-from earmark.adapters.bills._dates import Days, midnight, read_date
-from earmark.adapters.bills._options import BillOptions, DateOrder
-from earmark.adapters.bills._results import Span
-from earmark.adapters.bills._table import Table
-from earmark.adapters.bills._tallies import Tallies
+from earmark._bills.dates import Days, midnight, read_date
+from earmark._bills.options import BillOptions, DateOrder
+from earmark._bills.table import Table
+from earmark._bills.tallies import Tallies
+from earmark._rules.bills.statements import Span
+from earmark._values.periods import period_bounds
+from earmark._values.times import Micros, to_micros
 from earmark.errors import Invalid
 
 _Readings: TypeAlias = dict[DateOrder, datetime | Days]
@@ -37,20 +39,26 @@ class Calendar:
         if layout.date is None and layout.stated_days:
             when[None] = layout.stated_days
         covered = {text: self._days(at) for text, at in when.items()}
-        self.daily = all(days.first == days.last for days in covered.values())
-        self.span = self._span([*covered.values(), *filter(None, [layout.stated_days])])
+        is_daily = all(days.first == days.last for days in covered.values())
+        self.span = self._span([*covered.values(), *filter(None, [layout.stated_days])], is_daily)
         self._starts = {
-            text: self._quarter_hour(at if isinstance(at, datetime) else covered[text])
+            text: _start_of_day(
+                self._moment(at if isinstance(at, datetime) else covered[text]), options.zones
+            )
             for text, at in when.items()
         }
         self._months = {text: _month(days.first) for text, days in covered.items()}
         self._periods = {
-            text: _month(self._quarter_hour(found[text]) + _LARGEST_OFFSET)
-            for text in period_starts
+            text: _month(self._moment(found[text]) + _LARGEST_OFFSET) for text in period_starts
         }
+        alike: dict[tuple[str, Micros], str] = {}
+        self.stand_ins = {
+            text: alike.setdefault((self._months[text], self._starts[text]), text) for text in dates
+        }
+        """For each date's text, the one that stands for all of its day."""
 
-    def place(self, day: str | None, period_start: str | None) -> tuple[str, datetime]:
-        """The billing period and the start of the lines that have these cells."""
+    def place(self, day: str | None, period_start: str | None) -> tuple[str, Micros]:
+        """The billing period and the day of the lines that have these cells."""
         period = self._periods[period_start] if period_start else self._months[day]
         return period, self._starts[day]
 
@@ -114,15 +122,19 @@ class Calendar:
             return Days(max(at.first, stated.first), min(at.last, stated.last))
         return at
 
-    def _quarter_hour(self, at: datetime | Days) -> datetime:
-        moment = midnight(at.first, self._zone) if isinstance(at, Days) else at.astimezone(UTC)
-        return moment.replace(minute=moment.minute // 15 * 15, second=0)
+    def _moment(self, at: datetime | Days) -> datetime:
+        return midnight(at.first, self._zone) if isinstance(at, Days) else at.astimezone(UTC)
 
-    def _span(self, covered: list[Days]) -> Span | None:
+    def _span(self, covered: list[Days], is_daily: bool) -> Span | None:
         if not covered:
             return None
         first, last = min(days.first for days in covered), max(days.last for days in covered)
-        return Span(midnight(first, self._zone), midnight(last + timedelta(days=1), self._zone))
+        since, until = (midnight(day, self._zone) for day in (first, last + timedelta(days=1)))
+        return Span(to_micros(since), to_micros(until), is_daily)
+
+
+def _start_of_day(moment: datetime, zones: Iterable[str]) -> Micros:
+    return max(period_bounds("day", zone, to_micros(moment))[0] for zone in zones)
 
 
 def _month(day: date) -> str:

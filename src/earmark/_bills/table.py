@@ -8,9 +8,9 @@ from io import BufferedIOBase, BufferedReader
 from pathlib import Path
 from typing import ClassVar
 
+from earmark._bills.layouts import Layout
+from earmark._bills.tallies import Tallies
 from earmark._values.names import quoted
-from earmark.adapters.bills._layouts import Layout
-from earmark.adapters.bills._tallies import Tallies
 from earmark.errors import Invalid
 
 

@@ -1,17 +1,16 @@
 """Names where a bill comes from, so that the next delivery can take its place."""
 
 import re
-from collections.abc import Collection
 from hashlib import blake2b
 
+from earmark._bills.layouts import Layout
 from earmark._values.names import MAX_WORD_BYTES
-from earmark.adapters.bills._layouts import Layout
 
 _AWS_ID_DIGITS = 12
 _ROUNDED = re.compile(r"\d[.,]\d+e\+?\d+$")
 
 
-def account_name(layout: Layout, provider: str | None, account: str | None) -> str:
+def source_name(layout: Layout, provider: str | None, account: str | None) -> str:
     """Such as aws:123456789012, from AWS's FOCUS and CUR exports alike."""
     provider = re.sub(r"\W+", "-", _text(provider)).strip("-") or layout.default_provider
     if provider.startswith("amazon-web-services"):
@@ -21,19 +20,15 @@ def account_name(layout: Layout, provider: str | None, account: str | None) -> s
         account = account.replace("-", "")
     if account.isdigit():  # A spreadsheet drops leading zeros.
         account = account.lstrip("0").zfill(_AWS_ID_DIGITS if provider == "aws" else 1)
-    return f"{provider}:{account}" if account else provider
+    name = f"{provider}:{account}" if account else provider
+    if len(name.encode()) <= MAX_WORD_BYTES:
+        return name
+    return f"{name[:40]}~{blake2b(name.encode(), digest_size=8).hexdigest()}"
 
 
 def is_rounded(name: str) -> bool:
     """Whether a spreadsheet has turned the account's id into something like 1.23457E+11."""
     return _ROUNDED.search(name) is not None
-
-
-def source_name(accounts: Collection[str]) -> str:
-    name = "+".join(sorted(accounts))
-    if len(name.encode()) <= MAX_WORD_BYTES:
-        return name
-    return f"{name[:40]}~{blake2b(name.encode(), digest_size=8).hexdigest()}"
 
 
 def _text(cell: str | None) -> str:

@@ -1,0 +1,1 @@
+"""Reads providers' bills into exact totals, with DuckDB. It knows no ledger."""

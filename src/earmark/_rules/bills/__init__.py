@@ -1,0 +1,1 @@
+"""Bills: what providers charged, set against holds and bookings."""

@@ -1,0 +1,127 @@
+"""Sends each charge to the holds that it names, or else to an envelope."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
+
+from earmark._rules.base import Lookup, Tx
+from earmark._rules.bills.rows import RESOURCE_LABEL
+from earmark._rules.bills.statements import Charges, Statement
+from earmark._rules.budgets.places import envelopes_down_to
+from earmark._rules.budgets.rows import EnvelopeRow, HoldRow
+from earmark._values.amounts import Units
+from earmark._values.names import is_under, quoted, root_of
+from earmark._values.periods import parse_span
+from earmark._values.times import Micros
+from earmark.errors import Invalid
+
+Totals: TypeAlias = Counter[tuple[str, Micros]]
+"""By an envelope's path or a hold's id, and the day."""
+
+
+class _HoldsOnResources(Lookup[HoldRow], frozen=True):
+    sql_name = "holds_on_resources"
+    returns = HoldRow
+
+    root: str
+    path: str
+    label: str
+    since: Micros
+    until: Micros
+
+
+class Matcher:
+    def __init__(self, tx: Tx, home: EnvelopeRow, statements: Sequence[Statement]) -> None:
+        self._tx, self._home = tx, home
+        ids = {charges.hold for each in statements for charges in each.charges if charges.hold}
+        named: list[HoldRow] = tx.existing([(HoldRow, id) for id in ids])
+        self._named = {
+            hold.id: hold
+            for hold in named
+            if is_under(hold.home, home.path) and hold.requested >= 0
+        }
+        self._on_resources: dict[str, dict[str, list[HoldRow]]] = {}
+        self._unknown_holds = ids - self._named.keys()
+        self._unknown_envelopes: set[str] = set()
+
+    def add(self, statement: Statement, to_holds: Totals, to_envelopes: Totals) -> None:
+        had: Counter[str] = Counter()
+        for (id, _), amount in to_holds.items():
+            had[id] += amount
+        # What names one hold goes first, so that what is shared out fills only the rest.
+        for charges in sorted(statement.charges, key=lambda each: each.hold is None):
+            holds = self._holds_of(charges, statement.period)
+            envelope = None if holds else self._envelope_of(charges)
+            for at, amount in sorted(charges.days.items()):
+                if envelope:
+                    to_envelopes[envelope, at] += amount
+                for id, share in _shared_out(amount, holds, had):
+                    if share or id not in had:
+                        to_holds[id, at] += share
+                        had[id] += share
+
+    def notes(self) -> Iterator[str]:
+        path = self._home.path
+        if self._unknown_holds:
+            names = _some(self._unknown_holds)
+            yield f"No hold under {path} has the id {names}, so those lines are unmatched."
+        if self._unknown_envelopes:
+            names = _some(self._unknown_envelopes)
+            yield f"There is no envelope {names}, so those lines count in the nearest one above."
+
+    def _holds_of(self, charges: Charges, period: str) -> list[HoldRow]:
+        if charges.hold:
+            return [self._named[charges.hold]] if charges.hold in self._named else []
+        return self._resources_in(period).get(charges.resource, []) if charges.resource else []
+
+    def _resources_in(self, period: str) -> dict[str, list[HoldRow]]:
+        """Only that month's holds: a resource may outlive them, and its spend is then outside."""
+        if period not in self._on_resources:
+            path, month = self._home.path, parse_span(period, self._home.tz)
+            found = self._on_resources[period] = {}
+            lookup = _HoldsOnResources(root_of(path), path, RESOURCE_LABEL, *month)
+            for hold in list(self._tx.stream(lookup)):
+                if hold.requested >= 0:
+                    found.setdefault(hold.labels[RESOURCE_LABEL], []).append(hold)
+        return self._on_resources[period]
+
+    def _envelope_of(self, charges: Charges) -> str:
+        path = charges.envelope or self._home.path
+        if not is_under(path, self._home.path):
+            raise Invalid(
+                f"A charge is for {quoted(path)}, which is not under {self._home.path}. "
+                "Import it under an envelope above both.",
+                field="envelope",
+            )
+        nearest = envelopes_down_to(self._tx, path)[-1].path
+        if nearest != path:
+            self._unknown_envelopes.add(path)
+        return nearest
+
+
+def _own_amount(hold: HoldRow) -> Units:
+    """What its agent committed, or else what was held."""
+    own = hold.actual if hold.billed is None else hold.unbilled
+    return hold.amount if own is None else own
+
+
+def _shared_out(
+    amount: Units, holds: list[HoldRow], had: Counter[str]
+) -> Iterator[tuple[str, Units]]:
+    """Fills the oldest first, and the newest takes the excess. A credit goes the other way."""
+    is_credit = amount < 0
+    in_turn = holds[::-1] if is_credit else holds
+    for hold in in_turn:
+        if hold is in_turn[-1]:
+            share = amount
+        elif is_credit:
+            share = max(amount, -max(0, had[hold.id]))
+        else:
+            share = min(amount, max(0, _own_amount(hold) - had[hold.id]))
+        amount -= share
+        yield hold.id, share
+
+
+def _some(names: set[str]) -> str:
+    first, *others = sorted(names)
+    return quoted(first) + (f" (nor {len(others):,} more that lines name)" if others else "")
