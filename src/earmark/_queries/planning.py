@@ -1,13 +1,18 @@
 """What an agent or a person needs for the next decision about an envelope."""
 
+from collections.abc import Iterator
 from itertools import accumulate, groupby
+
+from msgspec.structs import replace
 
 from earmark._queries.listings import ListDelegations, ListHolds, list_delegations, list_holds
 from earmark._queries.paging import in_time, time_and_id
 from earmark._queries.status import GetStatus, get_status
+from earmark._results import Status
 from earmark._results.planning import Briefing, BudgetRequest, Curve, CurvePoint, RequestState
 from earmark._rules.base import Columns, Listing, Lookup, Query, Tx
 from earmark._rules.budgets.requests import RequestRow, find_request
+from earmark._rules.budgets.usage_rows import AddedUsage, RestatedMonths
 from earmark._values.amounts import Units, to_decimal, units_of
 from earmark._values.names import root_of
 from earmark._values.times import DAY, Micros, to_datetime, to_micros
@@ -96,11 +101,16 @@ def get_curve(query: GetCurve, tx: Tx) -> Curve:
     start, end = tx.now - 30 * DAY, tx.now + 1
     if status.period_start and status.period_end:
         start, end = to_micros(status.period_start), to_micros(status.period_end)
-    steps = list(tx.stream(_SpendOverTime(root_of(query.path), query.path, start, end)))
+    booked = list(tx.stream(_SpendOverTime(root_of(query.path), query.path, start, end)))
+    outside = [] if status.delegated else list(_outside_steps(tx, status, start, end))
     spent = units_of(f"{status.spent:f}")
-    before = 0 if status.period_start else max(0, spent - sum(step.spent for step in steps))
-    totals = accumulate((step.spent for step in steps), lambda a, b: max(0, a + b), initial=before)
-    points = list(zip([start, *(min(step.at, tx.now) for step in steps)], totals, strict=True))
+    before = 0 if status.period_start else max(0, spent - sum(s.spent for s in booked + outside))
+    steps = [(min(s.at, tx.now), s.spent, 0) for s in booked]
+    steps = sorted(steps + [(min(s.at, tx.now), 0, s.spent) for s in outside], key=lambda s: s[0])
+    totals = accumulate((step[1] for step in steps), lambda a, b: max(0, a + b), initial=before)
+    beside = accumulate((step[2] for step in steps), initial=0)
+    times = [start, *(step[0] for step in steps)]
+    points = [(at, max(0, a + b)) for at, a, b in zip(times, totals, beside, strict=True)]
     slices = groupby(points[1:], lambda point: (point[0] - start) * _CURVE_STEPS // (end - start))
     kept = [points[0], *([*group][-1] for _, group in slices), (min(tx.now, end), spent)]
     return Curve(
@@ -111,3 +121,15 @@ def get_curve(query: GetCurve, tx: Tx) -> Curve:
         *(to_datetime(start), to_datetime(end), to_datetime(tx.now)),
         [CurvePoint(to_datetime(at), to_decimal(total)) for at, total in kept],
     )
+
+
+def _outside_steps(tx: Tx, status: Status, start: Micros, end: Micros) -> Iterator[_Step]:
+    for row in list(tx.stream(AddedUsage(status.path, start, end))):
+        yield _Step(row.at, row.amount)
+    for month in tx.scan(RestatedMonths(status.path)) if status.period != "hour" else ():
+        days, gap = [day for day in month.days if start <= day.noon < end], 0
+        for count, day in enumerate(days, 1):  # A bill is compared with all the days so far.
+            so_far = replace(month, days=tuple(days[:count])).gaps(lambda _: None)[None]
+            if so_far != gap:
+                yield _Step(day.noon, so_far - gap)
+            gap = so_far
