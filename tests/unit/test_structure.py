@@ -10,7 +10,7 @@ import earmark
 
 SOURCE = Path(earmark.__file__).parent
 LAYERS = ["errors", "_values", "_results", "_rules", "_queries", "_stores", "_engine"]
-LAYERS += ["_wire", "_client"]
+LAYERS += ["_bills", "_wire", "_client"]
 NO_IO = {"os", "time", "random", "socket", "sqlite3", "psycopg", "threading", "asyncio", "pathlib"}
 
 

@@ -39,6 +39,11 @@ COMMANDS = {
         "delegate": "delegations:delegate",
         "close": "delegations:close",
     },
+    "Reconcile": {
+        "reconcile": "bills:reconcile",
+        "bills list": "bills:list_bills",
+        "bills remove": "bills:remove",
+    },
     "Share state": {
         "run": "run:run",
         "effects list": "effects:list_effects",
@@ -90,6 +95,7 @@ COMMANDS = {
 
 FAMILIES = {
     "envelope": "Create, change or top up an envelope.",
+    "bills": "List or remove the bills that were imported.",
     "effects": "Find once-only effects, and settle those in doubt.",
     "claims": "Take a name for yourself, or see who has it.",
     "records": "Read and write JSON values, with version checks.",

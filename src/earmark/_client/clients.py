@@ -6,6 +6,7 @@ import os
 from typing import Self
 
 from earmark._client.act_calls import ActCalls
+from earmark._client.bills import AsyncBills, Bills, ReconcileCalls
 from earmark._client.budget_calls import BudgetCalls
 from earmark._client.claims import AsyncClaim, AsyncClaims, C, Claim, Claims, TakingCalls
 from earmark._client.credentials.keeping import AsyncCredentials, Credentials
@@ -34,7 +35,13 @@ from earmark.errors import Invalid
 
 
 class _Client(
-    BudgetCalls[H, D], TakingCalls[C], BorrowingCalls[K], ActCalls, ThrottleCalls, LedgerCalls
+    BudgetCalls[H, D],
+    ReconcileCalls,
+    TakingCalls[C],
+    BorrowingCalls[K],
+    ActCalls,
+    ThrottleCalls,
+    LedgerCalls,
 ):
     _is_view = False
 
@@ -60,6 +67,7 @@ class Client(_Client[Hold, Delegation, Claim, Credential], Blocking):
 
     envelopes = Part(Envelopes)
     holds = Part(Holds)
+    bills = Part(Bills)
     delegations = Part(Delegations)
     effects = Part(Effects)
     claims = Part(Claims)
@@ -91,6 +99,7 @@ class AsyncClient(_Client[AsyncHold, AsyncDelegation, AsyncClaim, AsyncCredentia
 
     envelopes = Part(AsyncEnvelopes)
     holds = Part(AsyncHolds)
+    bills = Part(AsyncBills)
     delegations = Part(AsyncDelegations)
     effects = Part(AsyncEffects)
     claims = Part(AsyncClaims)

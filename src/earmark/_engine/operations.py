@@ -7,6 +7,7 @@ from earmark._queries import (
     access,
     actors,
     audit,
+    bills,
     contention,
     estimates,
     journal,
@@ -18,6 +19,7 @@ from earmark._queries import (
 )
 from earmark._rules import activity, freezes, tokens, webhooks
 from earmark._rules.base import Tx
+from earmark._rules.bills import importing
 from earmark._rules.budgets import delegations, envelopes, expiry, holds, requests, settling
 from earmark._rules.credentials import loans, refreshing, versions
 from earmark._rules.shared import claims, effect_end, effect_start, facts, rates, records
@@ -32,6 +34,11 @@ RULES: dict[type, Callable[[Any, Tx], Any]] = {
     settling.Doubt: settling.doubt,
     settling.Adjust: settling.adjust,
     settling.Book: settling.book,
+    importing.Reconcile: importing.reconcile,
+    importing.RemoveBill: importing.remove_bill,
+    bills.PlanReconcile: bills.plan_reconcile,
+    bills.GetBillTerms: bills.get_bill_terms,
+    bills.ListBills: bills.list_bills,
     delegations.Delegate: delegations.delegate,
     delegations.ExtendDelegation: delegations.extend_delegation,
     delegations.CloseDelegation: delegations.close_delegation,
@@ -128,6 +135,10 @@ SLOW = frozenset(
     {
         envelopes.SetEnvelopes,
         listings.PlanEnvelopes,
+        importing.Reconcile,
+        importing.RemoveBill,
+        bills.PlanReconcile,
+        bills.GetBillTerms,
         report.GetReport,
         estimates.ListEstimates,
         audit.RunAudit,

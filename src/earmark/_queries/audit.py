@@ -5,6 +5,7 @@ from itertools import islice
 
 from msgspec import MsgspecError
 
+from earmark._queries.audit_bills import BillAudit
 from earmark._queries.audit_budgets import BudgetAudit
 from earmark._queries.audit_shared import shared_problems
 from earmark._queries.audit_tools import Facts, differences
@@ -37,6 +38,7 @@ class _Auditor:
     def __init__(self, tx: Tx) -> None:
         self._tx = tx
         self.events = 0
+        self._bills = BillAudit(tx)
         self.budgets = BudgetAudit(tx)
         self._freezes: dict[tuple[str, str], Facts] = {}
 
@@ -44,10 +46,12 @@ class _Auditor:
         try:
             for event in self._tx.stream(_OtherEvents()):
                 self.events += 1
+                self._bills.replay(event)
                 self._replay_freeze(event)
                 self.budgets.replay(event)
             yield from self.budgets.problems()
             yield from shared_problems(self._tx)
+            yield from self._bills.problems()
             stored = {(r.prefix, r.actor): r for r in self._tx.stream(AllFreezes())}
             for key in sorted(stored.keys() | self._freezes.keys()):
                 yield from differences(f"Freeze {key[0]}", stored.get(key), self._freezes.get(key))

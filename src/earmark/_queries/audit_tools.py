@@ -10,6 +10,7 @@ from earmark._values.times import Micros, to_datetime, to_micros
 Facts: TypeAlias = dict[str, Any]
 
 _AMOUNTS = {"amount", "requested", "actual", "covered", "spent", "held", "overage", "top_up"}
+_AMOUNTS |= {"total", "matched", "corrected", "not_yet_billed"}
 _AMOUNTS |= {"count", "burst", "level", "outside", "billed"}
 
 

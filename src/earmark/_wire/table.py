@@ -7,7 +7,7 @@ from earmark._rules.budgets.expiry import Sweep
 from earmark._rules.shared.effect_end import NoteLapse
 from earmark._values.names import EVERYTHING
 from earmark._values.times import HOUR
-from earmark._wire import access_routes, budget_routes, shared_routes
+from earmark._wire import access_routes, bill_routes, budget_routes, shared_routes
 from earmark._wire.kinds import (
     ACTOR,
     ACTOR_OR_ALL,
@@ -69,6 +69,7 @@ ROUTES = {
     each.name: each
     for each in (
         *budget_routes.ROUTES,
+        *bill_routes.ROUTES,
         *shared_routes.ROUTES,
         *access_routes.ROUTES,
         *_LEDGER_ROUTES,

@@ -192,6 +192,17 @@ SENTENCES: dict[str, Callable[[_Facts], str]] = {
         if e["billed"]
         else f"found a hold in {e.subject} no longer in {e['source']}'s bills {e.hold}"
     ),
+    "bill.imported": lambda e: (
+        f"imported the {e['state']} bill of {e['source']} for {e['period']} into {e.subject}: "
+        f"{e.money('total')}"
+    ),
+    "bill.removed": lambda e: (
+        f"removed the bill of {e['source']} for {e['period']} from {e.subject}: {e.money('total')}"
+    ),
+    "alert.outside": lambda e: (
+        f"found {e.money()} that no hold covered in {e.subject}; the bill of {e['source']} for "
+        f"{e['period']} has {e.money('outside')} of such spend"
+    ),
     "usage.set": lambda e: (
         f"took in a change of {e.money('change')} in {e.subject} by {e['source']}"
     ),

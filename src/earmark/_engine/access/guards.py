@@ -4,11 +4,13 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from earmark._queries import access, actors, audit, contention, listings, planning, shared
+from earmark._queries.bills import GetBillTerms, PlanReconcile
 from earmark._queries.journal import ReadJournal
 from earmark._queries.report import GetReport
 from earmark._queries.status import GetStatus
 from earmark._rules import activity, freezes, tokens
 from earmark._rules.base import Tx
+from earmark._rules.bills.importing import Reconcile, RemoveBill
 from earmark._rules.budgets import delegations, envelopes, holds, requests, settling
 from earmark._rules.budgets.places import (
     Place,
@@ -253,6 +255,10 @@ GUARDS: dict[type, Guard] = {
     settling.Doubt: _settle,
     settling.Adjust: _adjust,
     settling.Book: _book,
+    Reconcile: _needs("manage", "path"),
+    RemoveBill: _needs("manage", "path"),
+    PlanReconcile: _needs("manage", "path"),
+    GetBillTerms: _needs("manage", "path"),
     delegations.Delegate: _delegate,
     delegations.ExtendDelegation: _change_delegation,
     delegations.CloseDelegation: _change_delegation,

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from earmark._engine.operations import RULES
 from earmark._queries import access, listings, planning, shared
+from earmark._queries.bills import ListBills
 from earmark._queries.estimates import ListEstimates
 from earmark._queries.journal import JournalPage, ReadJournal, read_journal
 from earmark._queries.status import ListStatuses
@@ -20,6 +21,7 @@ from earmark.errors import NotFound
 LISTED: dict[type, Action] = {
     ListStatuses: "spend",
     ListEstimates: "spend",
+    ListBills: "spend",
     listings.ListEnvelopes: "spend",
     listings.ListHolds: "spend",
     listings.ListDelegations: "spend",
@@ -34,6 +36,7 @@ LISTED: dict[type, Action] = {
 
 _KINDS: dict[Action, str] = {
     "spend": "envelope limit hold spend refund delegation shadow request freeze usage "
+    "bill alert.outside "
     "alert.overage alert.expired alert.threshold alert.budget_request",
     "act": "effect alert.in_doubt alert.late_effect",
     "claim": "claim",

@@ -114,6 +114,32 @@ CREATE INDEX holds_by_time ON holds (root, granted_at);
 CREATE INDEX holds_by_deadline ON holds (root, expires_at) WHERE state = 'held';
 CREATE INDEX holds_open ON holds (envelope) WHERE state IN ('held', 'in_doubt');
 
+CREATE TABLE bills (
+    root text COLLATE "C" NOT NULL,
+    source text COLLATE "C" NOT NULL,
+    period text COLLATE "C" NOT NULL,
+    envelope text COLLATE "C" NOT NULL,
+    state text NOT NULL CHECK (state IN ('open', 'invoiced', 'final')),
+    unmatched text NOT NULL CHECK (unmatched IN ('add', 'restate')),
+    holds bigint NOT NULL,
+    total numeric NOT NULL,
+    matched numeric NOT NULL,
+    corrected numeric NOT NULL,
+    outside numeric NOT NULL,
+    not_yet_billed numeric NOT NULL,
+    imported_at timestamptz NOT NULL,
+    imported_by text NOT NULL,
+    tz text NOT NULL,
+    parts jsonb NOT NULL,
+    hold_ids jsonb NOT NULL,
+    PRIMARY KEY (root, source, period)
+);
+
+CREATE TABLE billed_holds (
+    hold text COLLATE "C" PRIMARY KEY,
+    shares jsonb NOT NULL
+);
+
 CREATE TABLE usage (
     source text COLLATE "C" NOT NULL,
     period text COLLATE "C" NOT NULL,

@@ -113,6 +113,32 @@ CREATE INDEX holds_by_time ON holds (root, granted_at);
 CREATE INDEX holds_by_deadline ON holds (root, expires_at) WHERE state = 'held';
 CREATE INDEX holds_open ON holds (envelope) WHERE state IN ('held', 'in_doubt');
 
+CREATE TABLE bills (
+    root TEXT NOT NULL,
+    source TEXT NOT NULL,
+    period TEXT NOT NULL,
+    envelope TEXT NOT NULL,
+    state TEXT NOT NULL CHECK (state IN ('open', 'invoiced', 'final')),
+    unmatched TEXT NOT NULL CHECK (unmatched IN ('add', 'restate')),
+    holds INTEGER NOT NULL,
+    total TEXT NOT NULL,
+    matched TEXT NOT NULL,
+    corrected TEXT NOT NULL,
+    outside TEXT NOT NULL,
+    not_yet_billed TEXT NOT NULL,
+    imported_at INTEGER NOT NULL,
+    imported_by TEXT NOT NULL,
+    tz TEXT NOT NULL,
+    parts TEXT NOT NULL,
+    hold_ids TEXT NOT NULL,
+    PRIMARY KEY (root, source, period)
+);
+
+CREATE TABLE billed_holds (
+    hold TEXT PRIMARY KEY,
+    shares TEXT NOT NULL
+) WITHOUT ROWID;
+
 CREATE TABLE usage (
     source TEXT NOT NULL,
     period TEXT NOT NULL,
