@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from inspect import iscoroutinefunction
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, get_args
@@ -32,7 +33,7 @@ from earmark._rules.bills.importing import Reconcile, RemoveBill
 from earmark._values.amounts import Amount
 from earmark._values.names import maybe_word, parse_flag, parse_name, parse_word, quoted
 from earmark._values.periods import parse_month
-from earmark._wire.arguments import maybe_count, maybe_path, parse_choice, parse_function
+from earmark._wire.arguments import maybe_count, maybe_path, parse_choice
 from earmark.errors import Invalid
 
 if TYPE_CHECKING:
@@ -86,8 +87,10 @@ class ReconcileCalls(Acting):
         )
         dry_run, final = parse_flag(dry_run, "dry_run"), _maybe_flag(final, "final")
         unmatched = unmatched and parse_choice(unmatched, "unmatched", get_args(Unmatched))
-        if on_progress is not None:
-            parse_function(on_progress, "on_progress")
+        if on_progress is not None and (
+            iscoroutinefunction(on_progress) or not callable(on_progress)
+        ):
+            raise Invalid("on_progress must be a plain function.", field="on_progress")
         columns = amount_column, date_column, currency_column, resource_column, tags_column
         options = BillOptions(
             envelope=path,
