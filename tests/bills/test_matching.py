@@ -137,7 +137,7 @@ def test_a_resource_fills_its_holds_of_that_month_in_turn(lead, files, clock):
 
 def test_a_report_replaces_a_holds_lines_day_by_day(lead, files):
     hold = committed(lead, 1)
-    columns = {"amount_column": "Cost", "date_column": "On", "hold_tag": "Job"}
+    columns = {"amount_column": "Cost", "date_column": "On", "hold_tag": "Job", "source": "shop"}
 
     for days in [{18: 10, 19: 20}, {19: 21, 20: 5}]:
         rows = [(f"2030-03-{day}", cost, hold.id) for day, cost in days.items()]

@@ -12,7 +12,7 @@ import earmark
 from earmark._bills import parquet, text
 from tests.support.bills import march, tagged
 
-NAMED = {"amount_column": "Cost", "date_column": "Date"}
+NAMED = {"amount_column": "Cost", "date_column": "Date", "source": "shop"}
 CLEAN = "Date,Item,Cost\n2030-03-02,Tea,1200.5\n2030-03-13,Café,-0.25\n"
 ADS = """Campaign report
 "March 1, 2030 - March 15, 2030"
@@ -41,13 +41,15 @@ def refusal(reader, paths, **options):
         CLEAN.replace("\n", "\r").rstrip(),
         CLEAN.replace(",", "\t").encode("utf-16"),
         CLEAN.encode("cp1252"),
+        CLEAN.replace("\n", ",Note\n"),
         gzip.compress(CLEAN.encode()),
         "sep=;\nDate;Item;Cost\n02.03.2030;Tea;1.200,50 $\n13.03.2030;Café;-0,25 $\n",
-        'Costs,,\n,,\n DATE ,item,cost\n3/2/30,"Te\na","$1,200.50"\n\n3/13/30,Café,($0.25)\n,Total,1200.25\n',
-        'Date,Item,Cost\n"Sat, Mar 2, 2030",Tea,1.2005E+03,\n13-Mar-30 1:05 PM,Café,0.25-,\n',
+        "Costs,,\n,,\n DATE ,item,cost\n"
+        '3/2/30,"Te\na","$1,200.50"\n\n3/13/30,Café,($0.25)\n,Total,1200.25\n',
+        'Date,Item,Cost\n"Sat, Mar 2, 2030",Tea,1.2005E+03,\n13-Mar-2030 1:05 PM,Café,0.25-,\n',
         CLEAN.replace("1200.5\n", "1200.5\nDate,Item,Cost\n") + ",,\n",
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_file_as_a_spreadsheet_saves_it_is_the_same_delivery(reader, files, saved):
     reader.reconcile(files.raw(CLEAN), "p", **NAMED)
@@ -186,6 +188,7 @@ def test_files_that_are_missing_or_of_two_layouts_are_refused(reader, files, tmp
     assert "No such file" in refusal(reader, tmp_path / "gone.csv")
     assert "It is a folder" in refusal(reader, tmp_path)
     assert "at least one file" in refusal(reader, [])
+    assert "Pass a --source" in refusal(reader, files.raw(CLEAN), **NAMED | {"source": None})
     assert "a file's path" in refusal(reader, 5)
     assert "by itself" in refusal(reader, [files.focus((2, 1)), files.raw(ADS)])
 

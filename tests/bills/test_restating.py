@@ -130,6 +130,14 @@ def test_a_report_replaces_only_its_days(lead, files):
     assert (lead.reconcile(files.ads(1, 3, {}), "p").rows, spent(lead)) == (0, 23)
 
 
+def test_a_report_that_may_be_one_account_under_two_names_is_pointed_out(lead, files):
+    lead.reconcile(files.ads(1, 10, 5), "p", source="google-ads:7")
+
+    outcome = lead.reconcile(files.ads(1, 10, 5), "p")
+
+    assert "counts beside that of google-ads:7" in outcome.notes[0]
+
+
 def test_a_final_report_frees_only_its_days(lead, files):
     lead.book("p", 50, at=march(2))
     lead.book("p", 50, at=march(12))

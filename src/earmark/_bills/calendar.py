@@ -101,7 +101,9 @@ class Calendar:
         for text, readings in self._readings.items():
             if len({readings[order] for order in orders}) > 1:
                 choices = " or ".join(
-                    f"{order} for {self._days(readings[order]).first}" for order in orders
+                    f"{order} for {self._days(readings[order]).first}"
+                    for order in orders
+                    if readings[order] not in map(readings.get, orders[: orders.index(order)])
                 )
                 cause = f"is ambiguous. Pass --date-order {choices}."
                 raise self._table.fault(*self._first_seen[text], cause, "date_order")

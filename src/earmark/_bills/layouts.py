@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from hashlib import blake2b
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
@@ -84,7 +83,7 @@ def recognise(header: Header, titles: Sequence[str], options: BillOptions) -> La
     elif header.has(*_ADS_MICROS) or (header.has("Cost") and header.has(*_ADS_SIGNS)):
         layout = _google_ads(header, titles, named)
     elif named.amount and named.date and header.has(named.date):
-        layout = _named_csv(header, named.amount)
+        layout = _named_csv(header, named.amount, options)
     else:
         return None
     layout = _with_named_columns(layout, named)
@@ -100,7 +99,7 @@ def unknown_layout(header: Header, named: Columns) -> Invalid:
             return Invalid(cause, field="columns")
     return Invalid(
         f"The layout is unknown: the columns {header.listed()} are not those of FOCUS, AWS CUR "
-        "or Google Ads. Name both --amount-column and --date-column.",
+        "or Google Ads. Pass --amount-column, --date-column and --source.",
         field="columns",
     )
 
@@ -168,9 +167,14 @@ def _google_ads(header: Header, titles: Sequence[str], named: Columns) -> Layout
     )
 
 
-def _named_csv(header: Header, amount: str) -> Layout:
-    # One vendor's exports share their columns, and seldom their file names.
-    columns = "\n".join(sorted(set(map(folded, header.names)) - {""}))
+def _named_csv(header: Header, amount: str, options: BillOptions) -> Layout:
+    # A vendor's columns and file names change, and under a new name a bill would count twice.
+    if not options.source:
+        raise Invalid(
+            "It names no account. Pass a --source, such as the vendor's name, and the same one "
+            "with each later delivery.",
+            field="source",
+        )
     place = header.require(amount)
     currency = _CURRENCY_IN_NAME.search(header.names[place])
     return Layout(
@@ -179,7 +183,7 @@ def _named_csv(header: Header, amount: str) -> Layout:
         amount=place,
         date=None,
         currency=header.find("Currency", "Currency code"),
-        default_provider=f"csv:{blake2b(columns.encode(), digest_size=4).hexdigest()}",
+        default_provider=options.source,
         stated_currency=currency[1] if currency else None,
     )
 

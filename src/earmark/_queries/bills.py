@@ -5,7 +5,7 @@ from msgspec.structs import astuple
 from earmark._results.bills import Bill, BillTerms, Reconciliation, Unmatched
 from earmark._rules.base import Columns, Listing, Lookup, Query, Tx
 from earmark._rules.bills.importing import Reconcile, find_envelope, reconcile
-from earmark._rules.bills.rows import RESOURCE_LABEL, BillSummary
+from earmark._rules.bills.rows import RESOURCE_LABEL, BillList
 from earmark._rules.bills.statements import Statement
 from earmark._rules.budgets.places import envelopes_down_to, find_place
 from earmark._rules.budgets.rows import EnvelopeRow
@@ -38,13 +38,6 @@ class ListBills(Listing[list[Bill]], frozen=True):
     @staticmethod
     def position(item: Bill) -> str:
         return f"{item.period}\x01{item.source}\x01{item.envelope}"
-
-
-class BillList(Lookup[BillSummary], frozen=True):
-    sql_name = "bill_list"
-    returns = BillSummary
-
-    path: str | None
 
 
 class _Resource(Columns, frozen=True):

@@ -54,7 +54,7 @@ class Matching:
 @dataclass(frozen=True, kw_only=True)
 class Reading:
     amount_column: Annotated[Name, Parameter(help="Needed for a file of no known layout.")] = None
-    date_column: Annotated[Name, Parameter(help="Needed with it.")] = None
+    date_column: Annotated[Name, Parameter(help="Needed with it, as is --source.")] = None
     currency_column: Annotated[Name, Parameter(help="Defaults to Currency.")] = None
     resource_column: Annotated[Name, Parameter(help="Matches holds' label `resource`.")] = None
     tags_column: Annotated[Name, Parameter(help="Tags as JSON objects.")] = None

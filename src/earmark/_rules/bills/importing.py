@@ -12,7 +12,7 @@ from earmark._rules.bills.figures import Reckoning
 from earmark._rules.bills.matching import Matcher
 from earmark._rules.bills.restating import store_usage
 from earmark._rules.bills.revisions import Revision, revise, stored_revision
-from earmark._rules.bills.rows import FIGURES, BillRow, BillSummary
+from earmark._rules.bills.rows import FIGURES, BillList, BillRow, BillSummary
 from earmark._rules.bills.statements import Statement, check_holds, check_size
 from earmark._rules.budgets.places import find_place, tree_locks
 from earmark._rules.budgets.rows import EnvelopeRow
@@ -62,7 +62,7 @@ def reconcile(command: Reconcile, tx: Tx) -> Reconciliation:
         to_decimal(total),
         changed=any(each.changed for each in revisions),
         bills=tuple(bill.info(home.unit) for bill in bills),
-        notes=(*matcher.notes(), *_notes(revisions, bills, home.unit)),
+        notes=(*matcher.notes(), *_notes(revisions, bills, home.unit), *_namesakes(tx, revisions)),
         **{name: to_decimal(sum(getattr(bill, name) for bill in bills)) for name in FIGURES[1:]},
     )
 
@@ -142,3 +142,17 @@ def _notes(revisions: Sequence[Revision], bills: Sequence[BillRow], unit: str) -
                 f"The bill of {name} is invoiced. If it has all the spend of {bill.envelope}, "
                 "pass --final to free what was booked beyond it."
             )
+
+
+def _namesakes(tx: Tx, revisions: Sequence[Revision]) -> Iterator[str]:
+    """A report is downloaded now with the account's column and now without."""
+    new = [each.after for each in revisions if each.before is None]
+    for other in list(tx.stream(BillList(new[0].envelope))) if new else ():
+        for bill in new:
+            shorter, longer = sorted((bill.source, other.source), key=len)
+            if bill.period == other.period and longer.startswith(f"{shorter}:"):
+                yield (
+                    f"The bill of {bill.source} for {bill.period} counts beside that of "
+                    f"{other.source}. If they are one account, remove one with `earmark bills "
+                    "remove`."
+                )

@@ -3,7 +3,7 @@
 from typing import Final, NamedTuple
 
 from earmark._results.bills import Bill, BillState, Unmatched
-from earmark._rules.base import Row
+from earmark._rules.base import Lookup, Row
 from earmark._values.amounts import Units, to_decimal, units_of
 from earmark._values.periods import parse_span
 from earmark._values.times import Micros, to_datetime
@@ -55,6 +55,13 @@ class BillSummary(Row, frozen=True):
             imported_by=self.imported_by,
             **{name: to_decimal(getattr(self, name)) for name in FIGURES},
         )
+
+
+class BillList(Lookup[BillSummary], frozen=True):
+    sql_name = "bill_list"
+    returns = BillSummary
+
+    path: str | None
 
 
 class BillRow(BillSummary, frozen=True):
