@@ -19,9 +19,11 @@ from earmark._client.handles import AsyncDelegation, AsyncHold, Delegation, Hold
 from earmark._client.ledger_calls import LedgerCalls
 from earmark._client.link import Link
 from earmark._client.lookups import AsyncDelegations, AsyncHolds, D, Delegations, H, Holds
+from earmark._client.metered.calls import AsyncMetered, Metered
 from earmark._client.rates import AsyncRates, Rates, ThrottleCalls
 from earmark._client.records import AsyncRecords, Records
 from earmark._client.requests import AsyncRequests, Requests
+from earmark._client.sources import AsyncSources, Sources
 from earmark._client.tokens import AsyncTokens, Tokens
 from earmark._client.transport import server_at
 from earmark._client.twins import Awaiting, Blocking, Entering, Part, async_driver
@@ -68,12 +70,14 @@ class Client(_Client[Hold, Delegation, Claim, Credential], Blocking):
     envelopes = Part(Envelopes)
     holds = Part(Holds)
     bills = Part(Bills)
+    metered = Part(Metered)
     delegations = Part(Delegations)
     effects = Part(Effects)
     claims = Part(Claims)
     records = Part(Records)
     rates = Part(Rates)
     facts = Part(Facts)
+    sources = Part(Sources)
     requests = Part(Requests)
     credentials = Part(Credentials)
     tokens = Part(Tokens)
@@ -100,12 +104,14 @@ class AsyncClient(_Client[AsyncHold, AsyncDelegation, AsyncClaim, AsyncCredentia
     envelopes = Part(AsyncEnvelopes)
     holds = Part(AsyncHolds)
     bills = Part(AsyncBills)
+    metered = Part(AsyncMetered)
     delegations = Part(AsyncDelegations)
     effects = Part(AsyncEffects)
     claims = Part(AsyncClaims)
     records = Part(AsyncRecords)
     rates = Part(AsyncRates)
     facts = Part(AsyncFacts)
+    sources = Part(AsyncSources)
     requests = Part(AsyncRequests)
     credentials = Part(AsyncCredentials)
     tokens = Part(AsyncTokens)

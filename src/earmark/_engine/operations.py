@@ -9,20 +9,25 @@ from earmark._queries import (
     audit,
     bills,
     contention,
+    durability,
     estimates,
     journal,
     listings,
+    metered,
     planning,
     report,
     shared,
+    sources,
     status,
 )
-from earmark._rules import activity, freezes, tokens, webhooks
+from earmark._rules import activity, freezes, history, scratch, tokens, webhooks
 from earmark._rules.base import Tx
 from earmark._rules.bills import importing
 from earmark._rules.budgets import delegations, envelopes, expiry, holds, requests, settling
 from earmark._rules.credentials import loans, refreshing, versions
+from earmark._rules.metered import granting, stopping
 from earmark._rules.shared import claims, effect_end, effect_start, facts, rates, records
+from earmark._rules.sources import capturing, filing, settings
 
 RULES: dict[type, Callable[[Any, Tx], Any]] = {
     envelopes.SetEnvelopes: envelopes.set_envelopes,
@@ -43,6 +48,18 @@ RULES: dict[type, Callable[[Any, Tx], Any]] = {
     delegations.ExtendDelegation: delegations.extend_delegation,
     delegations.CloseDelegation: delegations.close_delegation,
     expiry.Sweep: expiry.sweep,
+    granting.ReserveMetered: granting.reserve_metered,
+    granting.ExtendMetered: granting.extend_metered,
+    stopping.AskToStop: stopping.ask_to_stop,
+    stopping.ConfirmStop: stopping.confirm_stop,
+    stopping.TakeStop: stopping.take_stop,
+    stopping.RenewStop: stopping.renew_stop,
+    stopping.PutOffStop: stopping.put_off_stop,
+    stopping.NoteReapers: stopping.note_reapers,
+    metered.GetMetered: metered.get_metered,
+    metered.ListMetered: metered.list_metered,
+    metered.ListDue: metered.list_due,
+    metered.ListReapers: metered.list_reapers,
     freezes.SetFreeze: freezes.freeze,
     freezes.Thaw: freezes.thaw,
     effect_start.StartEffect: effect_start.start_effect,
@@ -67,6 +84,14 @@ RULES: dict[type, Callable[[Any, Tx], Any]] = {
     facts.AskToProbe: facts.ask_to_probe,
     facts.TendProbe: facts.tend_probe,
     activity.NoteActivity: activity.note_activity,
+    scratch.NoteDrill: scratch.note_drill,
+    scratch.DropScratch: scratch.drop_scratch,
+    durability.GetDurability: durability.get_durability,
+    history.NotePruning: history.note_pruning,
+    history.FoldHolds: history.fold_holds,
+    history.ForgetEffects: history.forget_effects,
+    history.DropVersions: history.drop_versions,
+    history.DropEvents: history.drop_events,
     requests.Ask: requests.ask,
     requests.Approve: requests.approve,
     requests.Deny: requests.deny,
@@ -89,6 +114,14 @@ RULES: dict[type, Callable[[Any, Tx], Any]] = {
     webhooks.RaiseTestAlert: webhooks.raise_test_alert,
     webhooks.TakeDelivery: webhooks.take_delivery,
     webhooks.NoteDelivery: webhooks.note_delivery,
+    settings.SetSource: settings.set_source,
+    settings.RemoveSource: settings.remove_source,
+    filing.Refile: filing.refile,
+    capturing.Capture: capturing.capture,
+    sources.GetSource: sources.get_source,
+    sources.GetProgress: sources.get_progress,
+    sources.ListSources: sources.list_sources,
+    sources.ListFlaggedRows: sources.list_flagged_rows,
     planning.GetRequest: planning.get_request,
     planning.ListRequests: planning.list_requests,
     planning.GetBriefing: planning.get_briefing,
@@ -154,6 +187,7 @@ HEARTBEATS = frozenset(
         claims.RenewClaim,
         effect_end.RenewRun,
         facts.TendProbe,
+        stopping.RenewStop,
         loans.RenewLoan,
         refreshing.RenewRefresh,
     }
@@ -164,6 +198,8 @@ GRANTS = frozenset(
     {
         holds.Reserve,
         delegations.Delegate,
+        granting.ReserveMetered,
+        stopping.TakeStop,
         effect_start.StartEffect,
         claims.Take,
         claims.TakeAny,

@@ -11,7 +11,7 @@ Facts: TypeAlias = dict[str, Any]
 
 _AMOUNTS = {"amount", "requested", "actual", "covered", "spent", "held", "overage", "top_up"}
 _AMOUNTS |= {"total", "matched", "corrected", "not_yet_billed"}
-_AMOUNTS |= {"count", "burst", "level", "outside", "billed"}
+_AMOUNTS |= {"count", "burst", "level", "outside", "billed", "per_hour"}
 
 
 def moment(text: str | None) -> Micros | None:
@@ -35,6 +35,6 @@ def differences(name: str, row: object | None, facts: Facts | None) -> Iterator[
 def _shown(field: str, value: object) -> str:
     if isinstance(value, int) and field in _AMOUNTS:
         return amount_text(value)
-    if isinstance(value, int) and field.endswith("_at"):
+    if isinstance(value, int) and field.endswith(("_at", "deadline")):
         return to_datetime(value).isoformat()
     return str(value)

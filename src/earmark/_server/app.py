@@ -12,9 +12,11 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from earmark._mcp.endpoint import McpEndpoint
 from earmark._server.api import Api
 from earmark._server.context import Context
 from earmark._server.courier import Courier
+from earmark._server.dashboard import dashboard_routes
 from earmark._server.events import Events
 from earmark._server.exchange import answered, refused
 from earmark._server.metrics import metrics
@@ -61,9 +63,11 @@ def create_app(context: Context, *, sweeps: bool = True) -> Starlette:
         Route("/v1/batch", api.batch, methods=["POST"]),
         Route("/v1/events", Events(context).stream),
         Route("/v1/{name:path}", api.operation, methods=_ANY_METHOD),
+        Route("/mcp", McpEndpoint(context)),
         Route("/healthz", health),
         Route("/openapi.json", openapi),
         Route("/metrics", partial(metrics, context)),
+        *dashboard_routes(),
     ]
     handlers: dict[Any, Any] = {EarmarkError: refuse, HTTPException: refuse}
     return Starlette(routes=routes, exception_handlers=handlers, lifespan=lifespan)

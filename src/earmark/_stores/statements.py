@@ -18,7 +18,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from earmark._rules.base import Lookup
+from earmark._rules.base import Lookup, TableRows
 
 PARAMETER = re.compile(r"(?<![:\w]):([a-z_]+)")
 _UNDER = re.compile(r"under\(([\w.]+), (:\w+)\)")
@@ -44,6 +44,12 @@ def _named() -> dict[str, str]:
     return statements
 
 
+def _text(kind: type[Lookup[Any]]) -> str:
+    if not issubclass(kind, TableRows):
+        return _named()[kind.sql_name]
+    return f"SELECT * FROM {kind.__name__}\nWHERE under({kind.column}, :name) -- optional"
+
+
 def absent_parameters(lookup: Lookup[Any]) -> frozenset[str]:
     return frozenset(name for name, value in asdict(lookup).items() if value is None)
 
@@ -51,7 +57,7 @@ def absent_parameters(lookup: Lookup[Any]) -> frozenset[str]:
 def statement(kind: type[Lookup[Any]], absent: frozenset[str], dialect: Mapping[str, str]) -> str:
     lines = [
         line.partition("--")[0]
-        for line in _named()[kind.sql_name].splitlines()
+        for line in _text(kind).splitlines()
         if not ("-- optional" in line and absent.intersection(PARAMETER.findall(line)))
     ]
     sql = _UNDER.sub(_UNDER_SQL, "\n".join(lines).strip().removesuffix(";"))

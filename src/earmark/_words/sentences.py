@@ -157,13 +157,46 @@ _ACCESS: dict[str, Callable[[_Facts], str]] = {
     "alert.refresh_in_doubt": lambda e: f"got no answer to a refresh of {e.key}; it may be used up",
     "webhook.set": lambda e: f"pointed the webhook {e.subject} at {e['host']}",
     "webhook.removed": lambda e: f"removed the webhook {e.subject}",
+    "history.pruned": lambda e: f"began to prune the history before {e['before'][:10]}",
+    "drill.ran": lambda e: f"ran a drill: {e['proved']} proved, {e['failed']} failed",
     "alert.test": lambda e: "raised a test alert",
 }
 
-WITHOUT_MONEY = {**SHARED_STATE, **_ACCESS}
+_PRUNING: dict[str, Callable[[_Facts], str]] = {
+    "record.pruned": lambda e: f"pruned {counted(e['versions'], 'old version')} of {e.subject}",
+    **{
+        f"{family}.summed_up": lambda e: f"was the last to use {e.subject} in the pruned history"
+        for family in ("claim", "record", "rate", "fact")
+    },
+}
+
+WITHOUT_MONEY = {**SHARED_STATE, **_ACCESS, **_PRUNING}
+
+_METERED: dict[str, Callable[[_Facts], str]] = {
+    "metered.reserved": lambda e: (
+        f"began a run at {e.money('per_hour')} an hour in {e.subject}{e.until} {e.hold}{e.why}"
+    ),
+    "metered.replayed": lambda e: f"began attempt {e['attempt']} of a run in {e.subject} {e.hold}",
+    "metered.extended": lambda e: f"extended a run in {e.subject} to {e.money()}{e.until} {e.hold}",
+    "metered.stop_asked": lambda e: f"asked {e['reaper']} to stop a run in {e.subject} {e.hold}",
+    "metered.reaping": lambda e: f"began to stop a run in {e.subject} as {e['reaper']} {e.hold}",
+    "metered.unconfirmed": lambda e: (
+        f"could not confirm the stop of a run in {e.subject} {e.hold}: {e['failure']}"
+    ),
+    "metered.stopped": lambda e: (
+        f"confirmed the stop of a run in {e.subject} that cost {e.money('actual')} {e.hold}"
+    ),
+    "metered.released": lambda e: f"released a run in {e.subject} that never began {e.hold}",
+    "alert.unreaped": lambda e: (
+        f"has a resource in {e.subject} that is overdue and may still cost {e.money('per_hour')} "
+        f"an hour {e.hold}; its reaper {e['reaper']} has not confirmed a stop"
+        + (f": {e['failure']}" if e["failure"] else "")
+    ),
+}
 
 SENTENCES: dict[str, Callable[[_Facts], str]] = {
     **WITHOUT_MONEY,
+    **_METERED,
     "alert.budget_request": lambda e: f"asks for {e.money()} more in {e.subject} {e.hold}{e.why}",
     "request.approved": lambda e: (
         f"granted {e['asked_by']} {e.money()} more in {e.subject} {e.hold}{e.why}"
@@ -205,6 +238,21 @@ SENTENCES: dict[str, Callable[[_Facts], str]] = {
     ),
     "usage.set": lambda e: (
         f"took in a change of {e.money('change')} in {e.subject} by {e['source']}"
+    ),
+    "spend.folded": lambda e: (
+        f"folded {counted(e['holds'], 'old hold')} of {e['by']} in {e.subject} into {e.money()}"
+    ),
+    "source.set": lambda e: (
+        f"set the source {e['source']} of {e.subject}, with the mode {e['mode']}"
+    ),
+    "source.removed": lambda e: f"removed the source {e['source']} of {e.subject}",
+    "source.forgotten": lambda e: f"took back all that {e['source']} had counted in {e.subject}",
+    "source.truncated": lambda e: (
+        f"saw the table of {e['source']} emptied; its rows stay counted in {e.subject}"
+    ),
+    "alert.flagged_usage": lambda e: (
+        f"flagged {counted(e['rows'], 'row')} of {e['source']} in {e.subject}, such as {e['key']}: "
+        f"{e['problem']}"
     ),
     "spend.booked": lambda e: f"booked {e.money()} in {e.subject} {e.hold}{e.why}",
     "refund.capped": lambda e: (

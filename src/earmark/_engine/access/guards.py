@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from earmark._queries import access, actors, audit, contention, listings, planning, shared
+from earmark._engine.access import metered_guards
+from earmark._engine.access.source_guards import SOURCE_GUARDS
+from earmark._queries import access, actors, audit, contention, listings, metered, planning, shared
 from earmark._queries.bills import GetBillTerms, PlanReconcile
 from earmark._queries.journal import ReadJournal
 from earmark._queries.report import GetReport
@@ -21,13 +23,15 @@ from earmark._rules.budgets.places import (
 )
 from earmark._rules.budgets.rows import DelegationRow, EnvelopeRow, HoldRow
 from earmark._rules.credentials import loans, refreshing
-from earmark._rules.parties import is_party
+from earmark._rules.metered import granting, stopping
+from earmark._rules.metered.ids import refuse_if_metered
+from earmark._rules.parties import foreign_effect, foreign_hold, guarded_hold, is_party
 from earmark._rules.shared import claims, effect_end, effect_start, facts, rates, records
 from earmark._rules.shared.effect_rows import locked_effect
 from earmark._rules.tokens import TokenRow
 from earmark._values.names import EVERYTHING, parent_of
 from earmark._values.scopes import Action
-from earmark.errors import Forbidden
+from earmark.errors import Forbidden, KeyConflict
 
 Guard: TypeAlias = Callable[[Any, Tx, TokenRow], None]
 
@@ -78,7 +82,7 @@ def _reserve(command: holds.Reserve, tx: Tx, token: TokenRow) -> None:
     _take_room(tx, token, command.path, "call" if command.guarded else "spend")
     earlier = hold_under(tx, command.path, command.key)[1] if command.key else None
     if earlier and earlier.guarded and earlier.envelope == command.path:
-        raise _guarded(earlier)
+        raise guarded_hold(earlier.id)
 
 
 def _book(command: settling.Book, tx: Tx, token: TokenRow) -> None:
@@ -93,22 +97,16 @@ def _visible_hold(tx: Tx, token: TokenRow, id: str) -> tuple[HoldRow, Place]:
 
 
 def _may_settle(tx: Tx, token: TokenRow, id: str) -> Place:
+    refuse_if_metered(id)
     hold, place = _visible_hold(tx, token, id)
     token.scope.require("spend", hold.envelope)
     if (hold.guarded or not is_party(hold, token.actor)) and not token.scope.allows(
         "manage", hold.envelope
     ):
         if hold.guarded:
-            raise _guarded(hold)
-        raise Forbidden(
-            f"Hold {id} is {hold.actor}'s, and you can settle only a hold that you made or "
-            "replayed. Leave it to them, or ask an operator."
-        )
+            raise guarded_hold(id)
+        raise foreign_hold(id, hold.actor)
     return place
-
-
-def _guarded(hold: HoldRow) -> Forbidden:
-    return Forbidden(f"The server settles hold {hold.id} from what the provider reports.")
 
 
 def _settle(command: holds.OnHold, tx: Tx, token: TokenRow) -> None:
@@ -125,6 +123,15 @@ def _adjust(command: settling.Adjust, tx: Tx, token: TokenRow) -> None:
 
 def _get_hold(query: listings.GetHold, tx: Tx, token: TokenRow) -> None:
     _visible_hold(tx, token, query.id)
+
+
+def _reserve_metered(command: granting.ReserveMetered, tx: Tx, token: TokenRow) -> None:
+    _take_room(tx, token, command.path)
+    metered_guards.own_key(command, tx, token)
+
+
+def _extend_metered(command: granting.ExtendMetered, tx: Tx, token: TokenRow) -> None:
+    _stay_in_delegation(token, metered_guards.own(command, tx, token))
 
 
 def _delegate(command: delegations.Delegate, tx: Tx, token: TokenRow) -> None:
@@ -171,6 +178,12 @@ def _start_effect(command: effect_start.StartEffect, tx: Tx, token: TokenRow) ->
         _take_room(tx, token, command.spend[0])
     if command.rate:
         scope.require("throttle", command.rate.name)
+    row = locked_effect(tx, command.key)
+    if row and row.is_leased(tx.now) and command.runner == (row.verifier or row.runner):
+        # Whoever names the running try is told to go ahead.
+        is_own = is_party(row, token.actor) if row.verifier else row.actor == token.actor
+        if not is_own:
+            raise KeyConflict("Another agent's try has that runner. Name yours at random.")
 
 
 def _own_run(command: effect_end.EndRun | effect_end.RenewRun, tx: Tx, token: TokenRow) -> None:
@@ -182,7 +195,9 @@ def _own_run(command: effect_end.EndRun | effect_end.RenewRun, tx: Tx, token: To
     calls_off = isinstance(command, effect_end.EndRun) and command.outcome == "not_done"
     never_landed = run.request not in (row.runner, row.verifier) and not (run.hold or run.claim)
     if not is_party(row, token.actor) and not (calls_off and never_landed):
-        raise Forbidden(f"You have not run this effect; {row.actor} has. Ask an operator.")
+        raise foreign_effect(row.actor)
+    if run.request == row.runner and row.actor != token.actor:
+        raise Forbidden(f"That run is {row.actor}'s. Report on your own.")
     if run.hold:
         _may_settle(tx, token, run.hold)
     if run.claim and (row.runner, row.claim, row.fence) != (run.request, run.claim, run.fence):
@@ -259,6 +274,17 @@ GUARDS: dict[type, Guard] = {
     RemoveBill: _needs("manage", "path"),
     PlanReconcile: _needs("manage", "path"),
     GetBillTerms: _needs("manage", "path"),
+    granting.ReserveMetered: _reserve_metered,
+    granting.ExtendMetered: _extend_metered,
+    stopping.AskToStop: metered_guards.stops,
+    stopping.ConfirmStop: metered_guards.vouches,
+    stopping.TakeStop: metered_guards.reaps,
+    stopping.RenewStop: metered_guards.reaps,
+    stopping.PutOffStop: metered_guards.reaps,
+    stopping.NoteReapers: metered_guards.reaps,
+    metered.ListDue: metered_guards.reaps,
+    metered.GetMetered: metered_guards.sees,
+    metered.ListReapers: _sees_everything,
     delegations.Delegate: _delegate,
     delegations.ExtendDelegation: _change_delegation,
     delegations.CloseDelegation: _change_delegation,
@@ -311,6 +337,7 @@ GUARDS: dict[type, Guard] = {
     refreshing.RenewRefresh: _needs("refresh"),
     refreshing.EndRefresh: _needs("refresh"),
     access.GetCredential: _sees("borrow"),
+    **SOURCE_GUARDS,
     tokens.CreateToken: _anyone,
     tokens.RevokeToken: _own_token,
     access.GetToken: _own_token,

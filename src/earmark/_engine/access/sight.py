@@ -6,14 +6,16 @@ from typing import Any
 from msgspec.structs import replace
 
 from earmark._engine.operations import RULES
-from earmark._queries import access, listings, planning, shared
+from earmark._queries import access, listings, metered, planning, shared
 from earmark._queries.bills import ListBills
 from earmark._queries.estimates import ListEstimates
 from earmark._queries.journal import JournalPage, ReadJournal, read_journal
+from earmark._queries.sources import ListSources
 from earmark._queries.status import ListStatuses
 from earmark._results import Event
 from earmark._rules.base import Tx
 from earmark._rules.budgets.rows import HoldRow
+from earmark._rules.metered.rows import MeteredRow
 from earmark._values.names import EVERYTHING
 from earmark._values.scopes import Action, Scope, covers
 from earmark.errors import NotFound
@@ -22,9 +24,11 @@ LISTED: dict[type, Action] = {
     ListStatuses: "spend",
     ListEstimates: "spend",
     ListBills: "spend",
+    ListSources: "spend",
     listings.ListEnvelopes: "spend",
     listings.ListHolds: "spend",
     listings.ListDelegations: "spend",
+    metered.ListMetered: "spend",
     planning.ListRequests: "spend",
     shared.ListEffects: "act",
     shared.ListClaims: "claim",
@@ -35,9 +39,10 @@ LISTED: dict[type, Action] = {
 }
 
 _KINDS: dict[Action, str] = {
-    "spend": "envelope limit hold spend refund delegation shadow request freeze usage "
+    "spend": "envelope limit hold spend refund delegation shadow request freeze usage metered "
     "bill alert.outside "
-    "alert.overage alert.expired alert.threshold alert.budget_request",
+    "source alert.flagged_usage "
+    "alert.overage alert.expired alert.threshold alert.unreaped alert.budget_request",
     "act": "effect alert.in_doubt alert.late_effect",
     "claim": "claim",
     "write": "record",
@@ -61,7 +66,8 @@ def visible_items(query: Any, tx: Tx, scope: Scope) -> list[Any]:
 
 
 def visible_events(query: ReadJournal, tx: Tx, scope: Scope) -> JournalPage:
-    hold = tx.get(HoldRow, query.subject) if query.subject else None
+    id = query.subject
+    hold = (tx.get(HoldRow, id) or tx.get(MeteredRow, id)) if id else None
     name, own = hold.envelope if hold else query.subject or EVERYTHING, scope.seen_prefixes()
     subjects = [query.subject]
     if not any(covers(prefix, name, "act") for prefix in own):

@@ -22,6 +22,7 @@ from earmark._rules.budgets.places import (
 )
 from earmark._rules.budgets.rows import OPEN_STATES, HoldRow
 from earmark._rules.freezes import refuse_if_frozen
+from earmark._rules.metered.ids import refuse_if_metered
 from earmark._rules.parties import handed_to, joined_by
 from earmark._values.amounts import Units, amount_text, show_units
 from earmark._values.names import quoted
@@ -81,6 +82,7 @@ class Reserve(NewHold, frozen=True):
 class Extend(OnHold, frozen=True):
     ttl: int | None
     amount: Units | None
+    only_own: bool = False
 
 
 def reserve(command: Reserve, tx: Tx) -> HoldInfo:
@@ -153,7 +155,8 @@ def _replay(tx: Tx, command: Reserve, hold: HoldRow, expires_at: Micros | None) 
 
 
 def extend(command: Extend, tx: Tx) -> HoldInfo:
-    hold, place = find_hold(tx, command.id)
+    refuse_if_metered(command.id)
+    hold, place = find_hold(tx, command.id, command.only_own)
     hold = lapse(tx, hold, place)
     if hold.state not in OPEN_STATES:
         raise AlreadySettled(
@@ -236,7 +239,7 @@ def description(hold: HoldRow) -> dict[str, Any]:
     if hold.padding:
         data["padding"] = amount_text(hold.padding)
     for field in ("key", "kind", "note", "labels", "delegation"):
-        if value := getattr(hold, field):
+        if (value := getattr(hold, field)) not in (None, {}):
             data[field] = value
     return data
 

@@ -50,6 +50,8 @@ class EnvelopeRow(Row, frozen=True, dict=True):
     pad: str | None = None
     restates_in: str | None = None
     """The zone of the months that bills have restated here. It stays when `tz` changes."""
+    sources: tuple[str, ...] = ()
+    """Its usage tables, so that a reserve where there are none looks for none."""
 
     @cached_property
     def ceilings(self) -> tuple[Ceiling, ...]:
@@ -158,6 +160,8 @@ class HoldRow(Row, frozen=True, gc=False):
     billed_final: bool = False
     unbilled: Units | None = None
     """With `billed`: what was committed for it, if anything was."""
+    folded: int = 0
+    """How many pruned holds this booking stands for."""
 
     @property
     def is_booking(self) -> bool:

@@ -21,6 +21,7 @@ from earmark._rules.budgets.places import (
 )
 from earmark._rules.budgets.rows import OPEN_STATES, HoldRow
 from earmark._rules.budgets.usage import note_booked
+from earmark._rules.metered.ids import refuse_if_metered
 from earmark._values.amounts import Units, amount_text, show_units
 from earmark._values.times import DAY, Micros, show_time, to_datetime
 from earmark.errors import AlreadySettled, Invalid
@@ -29,6 +30,7 @@ from earmark.errors import AlreadySettled, Invalid
 class Commit(OnHold, frozen=True):
     actual: Units | None
     """None books the amount held, as an estimate."""
+    only_own: bool = False
 
     def repeats_safely(self) -> bool:
         return True
@@ -39,6 +41,7 @@ class Release(OnHold, frozen=True):
     only_undo_replay: bool = False
     keeps_doubt: bool = False
     """That this attempt did nothing says nothing about an earlier one."""
+    only_own: bool = False
 
     def repeats_safely(self) -> bool:
         return self.attempt is not None
@@ -59,7 +62,8 @@ class Book(NewHold, frozen=True):
 
 
 def commit(command: Commit, tx: Tx) -> HoldInfo:
-    hold, place = find_hold(tx, command.id)
+    refuse_if_metered(command.id)
+    hold, place = find_hold(tx, command.id, command.only_own)
     actual = command.actual
     if hold.state != "committed" or (actual is not None and hold.estimated):
         hold, spent = lapse(tx, hold, place), hold.amount if actual is None else actual
@@ -118,6 +122,8 @@ def match_bill(
 
 def adjust(command: Adjust, tx: Tx) -> HoldInfo:
     hold, place = find_hold(tx, command.id)
+    if hold.state == "held":
+        refuse_if_metered(hold.id)
     is_refund = hold.requested < 0
     if command.actual and (command.actual < 0) != is_refund:
         raise Invalid(
@@ -183,7 +189,8 @@ def _settle(
 
 
 def release(command: Release, tx: Tx) -> HoldInfo:
-    hold, place = find_hold(tx, command.id)
+    refuse_if_metered(command.id)
+    hold, place = find_hold(tx, command.id, command.only_own)
     if hold.state == "committed":
         raise _already_committed(tx, hold, place)
     hold = lapse(tx, hold, place)
@@ -204,6 +211,7 @@ def release(command: Release, tx: Tx) -> HoldInfo:
 
 
 def doubt(command: Doubt, tx: Tx) -> HoldInfo:
+    refuse_if_metered(command.id)
     hold, place = find_hold(tx, command.id)
     hold = lapse(tx, hold, place)  # Its alert must not depend on whether a sweep came first.
     if hold.state in ("held", "expired"):

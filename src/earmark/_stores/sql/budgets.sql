@@ -16,6 +16,7 @@ SELECT * FROM (
     LIMIT 2000
 ) AS nearby
 WHERE granted_at >= :since
+    AND granted_at < :until -- optional
     AND payer = :payer -- optional
 ;
 
@@ -83,6 +84,10 @@ WHERE path NOT LIKE '%/%' AND (
         SELECT 1 FROM delegations
         WHERE root = envelopes.path AND state = 'open' AND expires_at <= :now
     )
+    OR EXISTS (
+        SELECT 1 FROM metered_holds
+        WHERE root = envelopes.path AND state IN ('running', 'stopping') AND due_at <= :now
+    )
 );
 
 -- name: hold_list
@@ -110,7 +115,7 @@ SELECT
     END AS part,
     exact_sum(coalesce(actual, amount)) AS amount,
     exact_sum(overage) AS overage,
-    count(*) AS holds
+    sum(CASE WHEN folded > 0 THEN folded ELSE 1 END) AS holds
 FROM holds
 WHERE root = :root AND state_now NOT IN ('released', 'expired')
     AND under(home, :home) -- optional

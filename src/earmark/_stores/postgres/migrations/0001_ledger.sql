@@ -56,7 +56,8 @@ CREATE TABLE envelopes (
     alert_at jsonb NOT NULL,
     refunds bigint NOT NULL,
     pad text,
-    restates_in text
+    restates_in text,
+    sources jsonb NOT NULL
 );
 
 CREATE TABLE counters (
@@ -108,7 +109,8 @@ CREATE TABLE holds (
     notice text,
     billed numeric,
     billed_final boolean NOT NULL,
-    unbilled numeric
+    unbilled numeric,
+    folded bigint NOT NULL
 );
 CREATE INDEX holds_by_time ON holds (root, granted_at);
 CREATE INDEX holds_by_deadline ON holds (root, expires_at) WHERE state = 'held';
@@ -159,6 +161,45 @@ CREATE TABLE restated_months (
     PRIMARY KEY (envelope, starts_at)
 );
 
+CREATE TABLE sources (
+    name text COLLATE "C" PRIMARY KEY,
+    envelope text COLLATE "C" NOT NULL,
+    mode text NOT NULL CHECK (mode IN ('adds', 'restates')),
+    max_age bigint,
+    archive_after bigint,
+    state text NOT NULL CHECK (state IN ('active', 'removed', 'forgetting')),
+    feed text,
+    bookmark text NOT NULL,
+    position bigint NOT NULL,
+    truncated bigint NOT NULL,
+    caught_up_at timestamptz,
+    unread_since timestamptz,
+    alerted_at timestamptz
+);
+
+CREATE TABLE captured_rows (
+    source text COLLATE "C" NOT NULL,
+    key text COLLATE "C" NOT NULL,
+    ended bigint NOT NULL,
+    envelope text COLLATE "C" NOT NULL,
+    amount numeric NOT NULL,
+    at timestamptz,
+    path jsonb,
+    bad_amount text,
+    bad_time text,
+    bad_path text,
+    flagged boolean NOT NULL,
+    unread_since timestamptz,
+    position bigint NOT NULL,
+    changed bigint NOT NULL,
+    copied bigint NOT NULL,
+    was_there boolean NOT NULL,
+    PRIMARY KEY (source, key, ended)
+);
+CREATE INDEX captured_rows_flagged ON captured_rows (source, key) WHERE flagged;
+CREATE INDEX captured_rows_unread ON captured_rows (source, unread_since)
+    WHERE unread_since IS NOT NULL;
+
 CREATE TABLE track_records (
     envelope text COLLATE "C" NOT NULL,
     actor text COLLATE "C" NOT NULL,
@@ -196,6 +237,52 @@ CREATE INDEX delegations_open ON delegations (path) WHERE state = 'open';
 CREATE TABLE delegated_paths (
     path text COLLATE "C" PRIMARY KEY,
     delegation text COLLATE "C" NOT NULL
+);
+
+CREATE TABLE metered_holds (
+    id text COLLATE "C" PRIMARY KEY,
+    envelope text COLLATE "C" NOT NULL,
+    root text COLLATE "C" NOT NULL,
+    home text COLLATE "C" NOT NULL,
+    delegation text COLLATE "C",
+    actor text NOT NULL,
+    host text NOT NULL,
+    pid bigint NOT NULL,
+    payer text NOT NULL,
+    key text,
+    kind text,
+    note text,
+    labels jsonb NOT NULL,
+    reaper text NOT NULL,
+    per_hour numeric NOT NULL,
+    requested_runtime bigint NOT NULL,
+    started_at timestamptz NOT NULL,
+    deadline timestamptz NOT NULL,
+    stop_at timestamptz NOT NULL,
+    booked_until timestamptz NOT NULL,
+    due_at timestamptz NOT NULL,
+    state text NOT NULL CHECK (state IN ('running', 'stopping', 'stopped', 'released')),
+    attempt bigint NOT NULL,
+    slices jsonb NOT NULL,
+    slices_made bigint NOT NULL,
+    alerted_at timestamptz,
+    tries bigint NOT NULL,
+    turn text,
+    tried_at timestamptz,
+    next_try_at timestamptz,
+    failure text,
+    stopped_at timestamptz
+);
+CREATE INDEX metered_holds_open ON metered_holds (root, due_at)
+    WHERE state IN ('running', 'stopping');
+
+CREATE TABLE reapers (
+    name text COLLATE "C" PRIMARY KEY,
+    seen_at timestamptz NOT NULL,
+    alive_until timestamptz NOT NULL,
+    actor text NOT NULL,
+    host text NOT NULL,
+    pid bigint NOT NULL
 );
 
 CREATE TABLE effects (

@@ -55,7 +55,8 @@ CREATE TABLE envelopes (
     alert_at TEXT NOT NULL,
     refunds INTEGER NOT NULL,
     pad TEXT,
-    restates_in TEXT
+    restates_in TEXT,
+    sources TEXT NOT NULL
 ) WITHOUT ROWID;
 
 CREATE TABLE counters (
@@ -107,7 +108,8 @@ CREATE TABLE holds (
     notice TEXT,
     billed TEXT,
     billed_final INTEGER NOT NULL,
-    unbilled TEXT
+    unbilled TEXT,
+    folded INTEGER NOT NULL
 ) WITHOUT ROWID;
 CREATE INDEX holds_by_time ON holds (root, granted_at);
 CREATE INDEX holds_by_deadline ON holds (root, expires_at) WHERE state = 'held';
@@ -158,6 +160,45 @@ CREATE TABLE restated_months (
     PRIMARY KEY (envelope, starts_at)
 ) WITHOUT ROWID;
 
+CREATE TABLE sources (
+    name TEXT PRIMARY KEY,
+    envelope TEXT NOT NULL,
+    mode TEXT NOT NULL CHECK (mode IN ('adds', 'restates')),
+    max_age INTEGER,
+    archive_after INTEGER,
+    state TEXT NOT NULL CHECK (state IN ('active', 'removed', 'forgetting')),
+    feed TEXT,
+    bookmark TEXT NOT NULL,
+    position INTEGER NOT NULL,
+    truncated INTEGER NOT NULL,
+    caught_up_at INTEGER,
+    unread_since INTEGER,
+    alerted_at INTEGER
+) WITHOUT ROWID;
+
+CREATE TABLE captured_rows (
+    source TEXT NOT NULL,
+    key TEXT NOT NULL,
+    ended INTEGER NOT NULL,
+    envelope TEXT NOT NULL,
+    amount TEXT NOT NULL,
+    at INTEGER,
+    path TEXT,
+    bad_amount TEXT,
+    bad_time TEXT,
+    bad_path TEXT,
+    flagged INTEGER NOT NULL,
+    unread_since INTEGER,
+    position INTEGER NOT NULL,
+    changed INTEGER NOT NULL,
+    copied INTEGER NOT NULL,
+    was_there INTEGER NOT NULL,
+    PRIMARY KEY (source, key, ended)
+) WITHOUT ROWID;
+CREATE INDEX captured_rows_flagged ON captured_rows (source, key) WHERE flagged;
+CREATE INDEX captured_rows_unread ON captured_rows (source, unread_since)
+    WHERE unread_since IS NOT NULL;
+
 CREATE TABLE track_records (
     envelope TEXT NOT NULL,
     actor TEXT NOT NULL,
@@ -195,6 +236,52 @@ CREATE INDEX delegations_open ON delegations (path) WHERE state = 'open';
 CREATE TABLE delegated_paths (
     path TEXT PRIMARY KEY,
     delegation TEXT NOT NULL
+) WITHOUT ROWID;
+
+CREATE TABLE metered_holds (
+    id TEXT PRIMARY KEY,
+    envelope TEXT NOT NULL,
+    root TEXT NOT NULL,
+    home TEXT NOT NULL,
+    delegation TEXT,
+    actor TEXT NOT NULL,
+    host TEXT NOT NULL,
+    pid INTEGER NOT NULL,
+    payer TEXT NOT NULL,
+    key TEXT,
+    kind TEXT,
+    note TEXT,
+    labels TEXT NOT NULL,
+    reaper TEXT NOT NULL,
+    per_hour TEXT NOT NULL,
+    requested_runtime INTEGER NOT NULL,
+    started_at INTEGER NOT NULL,
+    deadline INTEGER NOT NULL,
+    stop_at INTEGER NOT NULL,
+    booked_until INTEGER NOT NULL,
+    due_at INTEGER NOT NULL,
+    state TEXT NOT NULL CHECK (state IN ('running', 'stopping', 'stopped', 'released')),
+    attempt INTEGER NOT NULL,
+    slices TEXT NOT NULL,
+    slices_made INTEGER NOT NULL,
+    alerted_at INTEGER,
+    tries INTEGER NOT NULL,
+    turn TEXT,
+    tried_at INTEGER,
+    next_try_at INTEGER,
+    failure TEXT,
+    stopped_at INTEGER
+) WITHOUT ROWID;
+CREATE INDEX metered_holds_open ON metered_holds (root, due_at)
+    WHERE state IN ('running', 'stopping');
+
+CREATE TABLE reapers (
+    name TEXT PRIMARY KEY,
+    seen_at INTEGER NOT NULL,
+    alive_until INTEGER NOT NULL,
+    actor TEXT NOT NULL,
+    host TEXT NOT NULL,
+    pid INTEGER NOT NULL
 ) WITHOUT ROWID;
 
 CREATE TABLE effects (
