@@ -19,7 +19,7 @@ _SETTINGS = {"envelopes": [{"path": P, "cap": "100", "limits": [{"cap": "90", "p
 _RESERVE = "reserve", SPEND, _IN_P | {"amount": "5"}
 _ASK = "requests/ask", CALL, _IN_P | {"amount": "5", "reason": "More tickets"}
 _REAPERS = {"reapers": ["vm"]}
-_USAGE = {"kind": "set", "position": 1, "key": "1", "amount": "1", "at": "2030-04-01T08:00:00Z"}
+_USAGE = {"kind": "copy", "position": 1, "key": "1", "amount": "1", "at": "2030-04-01T08:00:00Z"}
 _REFRESHER = _NAMED | {"refresher": "r1"}
 
 
@@ -84,6 +84,13 @@ def good_calls(webhook_url):
         ("reapers/renew", "manage:*", _id_from("metered/reserve", turn="t1")),
         ("reapers/put-off", "manage:*", _id_from("metered/reserve", turn="t1", failure="Timeout")),
         ("metered/confirm", MANAGE, _id_from("metered/reserve")),
+
+        ("cards/set", ADMIN, _IN_P | {"card": "ic_1", "actor": "agent-a"}),
+        ("cards/list", CALL, _UNDER_P),
+        ("cards/unbooked", ADMIN, {}),
+        _RESERVE,
+        ("cards/attach", SPEND, lambda made: {"card": "ic_1", "hold": made["reserve"]["id"]}),
+        ("cards/disable", ADMIN, {"card": "ic_1"}),
 
         ("sources/set", MANAGE, _NAMED | _IN_P | {"mode": "adds"}),
         ("sources/capture", MANAGE, _NAMED | {"changes": [_USAGE]}),

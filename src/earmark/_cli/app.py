@@ -64,6 +64,13 @@ COMMANDS = {
         "bills list": "bills:list_bills",
         "bills remove": "bills:remove",
     },
+    "Pay by card": {
+        "cards set": "cards:set_card",
+        "cards disable": "cards:disable",
+        "cards list": "cards:list_cards",
+        "cards attach": "cards:attach",
+        "cards unbooked": "cards:unbooked",
+    },
     "Share state": {
         "run": "run:run",
         "effects list": "effects:list_effects",
@@ -141,6 +148,7 @@ FAMILIES = {
     "requests": "Ask for more budget, or answer those who ask.",
     "metered": "Hold room for things that cost by the hour.",
     "sources": "Count the usage in a table, from PostgreSQL or Debezium.",
+    "cards": "Put payment cards under a budget.",
     "effects": "Find once-only effects, and settle those in doubt.",
     "claims": "Take a name for yourself, or see who has it.",
     "records": "Read and write JSON values, with version checks.",

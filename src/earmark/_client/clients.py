@@ -8,6 +8,7 @@ from typing import Self
 from earmark._client.act_calls import ActCalls
 from earmark._client.bills import AsyncBills, Bills, ReconcileCalls
 from earmark._client.budget_calls import BudgetCalls
+from earmark._client.cards import AsyncCards, Cards
 from earmark._client.claims import AsyncClaim, AsyncClaims, C, Claim, Claims, TakingCalls
 from earmark._client.credentials.keeping import AsyncCredentials, Credentials
 from earmark._client.credentials.loans import AsyncCredential, BorrowingCalls, Credential, K
@@ -72,6 +73,7 @@ class Client(_Client[Hold, Delegation, Claim, Credential], Blocking):
     bills = Part(Bills)
     metered = Part(Metered)
     delegations = Part(Delegations)
+    cards = Part(Cards)
     effects = Part(Effects)
     claims = Part(Claims)
     records = Part(Records)
@@ -106,6 +108,7 @@ class AsyncClient(_Client[AsyncHold, AsyncDelegation, AsyncClaim, AsyncCredentia
     bills = Part(AsyncBills)
     metered = Part(AsyncMetered)
     delegations = Part(AsyncDelegations)
+    cards = Part(AsyncCards)
     effects = Part(AsyncEffects)
     claims = Part(AsyncClaims)
     records = Part(AsyncRecords)

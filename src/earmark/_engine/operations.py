@@ -8,6 +8,7 @@ from earmark._queries import (
     actors,
     audit,
     bills,
+    cards,
     contention,
     durability,
     estimates,
@@ -24,6 +25,7 @@ from earmark._rules import activity, freezes, history, scratch, tokens, webhooks
 from earmark._rules.base import Tx
 from earmark._rules.bills import importing
 from earmark._rules.budgets import delegations, envelopes, expiry, holds, requests, settling
+from earmark._rules.cards import authorizing, mapping, news, reservations
 from earmark._rules.credentials import loans, refreshing, versions
 from earmark._rules.metered import granting, stopping
 from earmark._rules.shared import claims, effect_end, effect_start, facts, rates, records
@@ -60,6 +62,15 @@ RULES: dict[type, Callable[[Any, Tx], Any]] = {
     metered.ListMetered: metered.list_metered,
     metered.ListDue: metered.list_due,
     metered.ListReapers: metered.list_reapers,
+    mapping.SetCard: mapping.set_card,
+    mapping.DisableCard: mapping.disable_card,
+    reservations.AttachHold: reservations.attach_hold,
+    authorizing.Authorize: authorizing.authorize,
+    authorizing.NoteAnswer: authorizing.note_answer,
+    news.TakeNews: news.take_news,
+    news.NoteMissed: news.note_missed,
+    cards.ListCards: cards.list_cards,
+    cards.ListUnbooked: cards.list_unbooked,
     freezes.SetFreeze: freezes.freeze,
     freezes.Thaw: freezes.thaw,
     effect_start.StartEffect: effect_start.start_effect,

@@ -7,6 +7,7 @@ from msgspec import MsgspecError
 
 from earmark._queries.audit_bills import BillAudit
 from earmark._queries.audit_budgets import BudgetAudit
+from earmark._queries.audit_cards import card_problems
 from earmark._queries.audit_metered import MeteredAudit
 from earmark._queries.audit_shared import shared_problems
 from earmark._queries.audit_sources import SourceAudit
@@ -58,6 +59,7 @@ class _Auditor:
             yield from self.budgets.problems()
             yield from self._metered.problems()
             yield from self._sources.problems()
+            yield from card_problems(self._tx)
             yield from shared_problems(self._tx)
             yield from self._bills.problems()
             stored = {(r.prefix, r.actor): r for r in self._tx.stream(AllFreezes())}

@@ -166,7 +166,10 @@ class BudgetAudit:
             amount, booked = units_of(data["amount"]), kind != "hold.reserved"
             facts = {
                 **self._placement(event, data.get("delegation"), event.subject),
-                **{field: data.get(field) for field in ("kind", "note", "delegation")},
+                **{
+                    field: data.get(field)
+                    for field in ("kind", "note", "delegation", "card", "auth")
+                },
                 "labels": data.get("labels", {}),
                 "envelope": event.subject,
                 "state": "committed" if booked else "held",
@@ -192,6 +195,8 @@ class BudgetAudit:
             facts["billed"] = data["billed"] and units_of(data["billed"])
         elif kind == "hold.extended":
             facts["amount"] = units_of(data["amount"])
+        elif kind == "hold.attached":
+            facts.update(card=data["card"], auth=data["auth"], guarded=True)
         facts["state"] = _STATE_AFTER.get(kind) or data.get("state", facts["state"])
         facts["attempt"] = data.get("attempt", facts["attempt"])
         if "expires_at" in data:

@@ -12,6 +12,7 @@ Facts: TypeAlias = dict[str, Any]
 _AMOUNTS = {"amount", "requested", "actual", "covered", "spent", "held", "overage", "top_up"}
 _AMOUNTS |= {"total", "matched", "corrected", "not_yet_billed"}
 _AMOUNTS |= {"count", "burst", "level", "outside", "billed", "per_hour"}
+_AMOUNTS |= {"captured", "unbooked", "refundable"}
 
 
 def moment(text: str | None) -> Micros | None:

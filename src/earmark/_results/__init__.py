@@ -74,6 +74,7 @@ class HoldInfo(Struct, frozen=True, gc=False):
     padding: Decimal
     """The part of `amount` that the envelope added to the estimate. `notice` says why."""
     notice: str | None
+    card: str | None = None
 
 
 class DelegationInfo(Struct, frozen=True):

@@ -1,10 +1,10 @@
 """The routes and the background jobs of a server."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -14,6 +14,7 @@ from starlette.routing import Route
 
 from earmark._mcp.endpoint import McpEndpoint
 from earmark._server.api import Api
+from earmark._server.cards import Cards
 from earmark._server.context import Context
 from earmark._server.courier import Courier
 from earmark._server.dashboard import dashboard_routes
@@ -24,12 +25,18 @@ from earmark._server.openapi import document
 from earmark._server.rounds import keep_doing
 from earmark.errors import EarmarkError, Invalid, NotFound
 
+if TYPE_CHECKING:
+    from earmark._server.gateway.upstreams import Upstream
+
 _SWEEP_SECONDS = 5
 _ANY_METHOD = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "QUERY"]
 
 
-def create_app(context: Context, *, sweeps: bool = True) -> Starlette:
+def create_app(
+    context: Context, *, sweeps: bool = True, upstreams: Sequence["Upstream"] = ()
+) -> Starlette:
     ledger, api = context.ledger, Api(context)
+    cards = Cards(context)
 
     async def health(request: Request) -> Response:
         await context.journal.end()
@@ -49,8 +56,11 @@ def create_app(context: Context, *, sweeps: bool = True) -> Starlette:
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
         jobs = [Courier(context).run()]
+        jobs.append(cards.run())
         if sweeps:
             jobs.append(keep_doing(ledger.client.sweep, _SWEEP_SECONDS, "The sweep"))
+        if upstreams:
+            jobs.append(gateway.run())
         tasks = [asyncio.create_task(job) for job in jobs]
         try:
             yield
@@ -64,10 +74,17 @@ def create_app(context: Context, *, sweeps: bool = True) -> Starlette:
         Route("/v1/events", Events(context).stream),
         Route("/v1/{name:path}", api.operation, methods=_ANY_METHOD),
         Route("/mcp", McpEndpoint(context)),
+        Route("/stripe/requests", cards.request, methods=["POST"]),
+        Route("/stripe/events", cards.event, methods=["POST"]),
         Route("/healthz", health),
         Route("/openapi.json", openapi),
         Route("/metrics", partial(metrics, context)),
         *dashboard_routes(),
     ]
+    if upstreams:
+        from earmark._server.gateway.endpoint import Gateway  # It needs an extra.
+
+        gateway = Gateway(context, upstreams)
+        routes.append(Route("/gateway/{upstream}/{path:path}", gateway))
     handlers: dict[Any, Any] = {EarmarkError: refuse, HTTPException: refuse}
     return Starlette(routes=routes, exception_handlers=handlers, lifespan=lifespan)

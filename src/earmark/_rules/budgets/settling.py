@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from earmark._results import HoldInfo
 from earmark._rules.base import Tx
+from earmark._rules.budgets.card_holds import leave_to_card, refuse_unless_reserved
 from earmark._rules.budgets.corrections import Correction, precedes_a_refund, recount_spend
 from earmark._rules.budgets.counting import Move, post
 from earmark._rules.budgets.expiry import lapse
@@ -19,7 +20,7 @@ from earmark._rules.budgets.places import (
     lock_tree,
     payer_at,
 )
-from earmark._rules.budgets.rows import OPEN_STATES, HoldRow
+from earmark._rules.budgets.rows import OPEN_STATES, EnvelopeRow, HoldRow
 from earmark._rules.budgets.usage import note_booked
 from earmark._rules.metered.ids import refuse_if_metered
 from earmark._values.amounts import Units, amount_text, show_units
@@ -65,11 +66,13 @@ def commit(command: Commit, tx: Tx) -> HoldInfo:
     refuse_if_metered(command.id)
     hold, place = find_hold(tx, command.id, command.only_own)
     actual = command.actual
-    if hold.state != "committed" or (actual is not None and hold.estimated):
+    if hold.card:
+        hold = leave_to_card(tx, hold, place)
+    elif hold.state != "committed" or (actual is not None and hold.estimated):
         hold, spent = lapse(tx, hold, place), hold.amount if actual is None else actual
         if hold.billed is not None:
             spent, hold = max(spent, hold.billed), replace(hold, unbilled=spent)
-        hold = _settle(tx, hold, place, spent, estimated=actual is None)
+        hold = settle(tx, hold, place, spent, estimated=actual is None)
     elif actual not in (None, hold.actual, hold.unbilled) and not hold.billed_final:
         raise _already_committed(tx, hold, place)
     return hold.info(place.unit, tx.now)
@@ -115,7 +118,7 @@ def match_bill(
     if (hold.actual, hold.estimated) == (actual, estimated):
         return hold
     reason = Adjust(id, None, actual, f"billed by {source}")
-    return _settle(
+    return settle(
         tx, hold, place, actual, estimated=estimated, correction=reason, later=corrections
     )
 
@@ -135,11 +138,11 @@ def adjust(command: Adjust, tx: Tx) -> HoldInfo:
         hold = lapse(tx, hold, place)
         if hold.billed is not None:
             hold = replace(hold, unbilled=command.actual)
-        hold = _settle(tx, hold, place, command.actual, estimated=False, correction=command)
+        hold = settle(tx, hold, place, command.actual, estimated=False, correction=command)
     return hold.info(place.unit, tx.now)
 
 
-def _settle(
+def settle(
     tx: Tx,
     before: HoldRow,
     place: Place,
@@ -191,6 +194,9 @@ def _settle(
 def release(command: Release, tx: Tx) -> HoldInfo:
     refuse_if_metered(command.id)
     hold, place = find_hold(tx, command.id, command.only_own)
+    if hold.auth:
+        refuse_unless_reserved(hold)
+        return hold.info(place.unit, tx.now)
     if hold.state == "committed":
         raise _already_committed(tx, hold, place)
     hold = lapse(tx, hold, place)
@@ -201,7 +207,7 @@ def release(command: Release, tx: Tx) -> HoldInfo:
         hold = replace(hold, state=state, owners=hold.owners[:-1])
         tx.emit("hold.restored", hold.envelope, {"state": state}, hold.id)
     elif hold.billed:  # Whatever its agent believes, a bill has shown that much spend.
-        hold = _settle(tx, replace(hold, unbilled=0), place, hold.billed, estimated=False)
+        hold = settle(tx, replace(hold, unbilled=0), place, hold.billed, estimated=False)
     else:
         hold = replace(hold, state="released", settled_at=tx.now)
         post(tx, place, Move(hold.granted_at, hold.payer, held=-hold.amount))
@@ -214,7 +220,7 @@ def doubt(command: Doubt, tx: Tx) -> HoldInfo:
     refuse_if_metered(command.id)
     hold, place = find_hold(tx, command.id)
     hold = lapse(tx, hold, place)  # Its alert must not depend on whether a sweep came first.
-    if hold.state in ("held", "expired"):
+    if hold.state in ("held", "expired") and not hold.card:
         if hold.state == "expired":
             # The money may be gone, so it takes its room again whether or not that fits.
             post(tx, place, Move(hold.granted_at, hold.payer, held=hold.amount))
@@ -238,23 +244,28 @@ def book(command: Book, tx: Tx) -> HoldInfo:
             "ahead. Check the date, or reserve the amount instead.",
             field="at",
         )
-    root, payer = place.envelopes[0], payer_at(tx, place)
+    hold = new_row(tx, command, id, place, payer_at(tx, place), command.amount)
+    return enter_booking(tx, place, hold, at).info(place.unit, tx.now)
+
+
+def enter_booking(tx: Tx, place: Place, new: HoldRow, at: Micros) -> HoldRow:
+    root = tx.need(EnvelopeRow, place.root)
     hold = replace(
-        new_row(tx, command, id, place, payer, command.amount),
+        new,
         state="committed",
         granted_at=at,
-        actual=command.amount,
+        actual=new.amount,
         settled_at=tx.now,
         refunds_before=root.refunds,
     )
     tx.put(hold)
-    if command.amount < 0:
+    if hold.amount < 0:
         lock_tree(tx, root.path)
         tx.put(replace(root, refunds=root.refunds + 1))
-    tx.emit("spend.booked", hold.envelope, {**description(hold), "at": to_datetime(at)}, id)
-    note_booked(tx, place, at, command.amount)
-    post(tx, place, Move(at, payer, spent=command.amount))
-    return hold.info(place.unit, tx.now)
+    note_booked(tx, place, at, hold.amount)
+    tx.emit("spend.booked", hold.envelope, {**description(hold), "at": to_datetime(at)}, hold.id)
+    post(tx, place, Move(at, hold.payer, spent=hold.amount))
+    return hold
 
 
 def _already_committed(tx: Tx, hold: HoldRow, place: Place) -> AlreadySettled:
