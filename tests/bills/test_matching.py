@@ -113,7 +113,7 @@ def test_lines_of_an_unknown_or_foreign_hold_are_outside_spend(lead, files):
 
     assert (outcome.outside, spent(lead, "p/cloud"), spent(lead)) == (3, 13, 18)
     assert "is no hold's id" in outcome.notes[0]
-    assert "No hold under p/cloud has the id" in outcome.notes[1]
+    assert "No hold under p/cloud that a bill can settle" in outcome.notes[1]
 
 
 def test_a_resource_fills_its_holds_of_that_month_in_turn(lead, files, clock):
@@ -133,6 +133,51 @@ def test_a_resource_fills_its_holds_of_that_month_in_turn(lead, files, clock):
     assert not lead.reconcile(bill, "p/cloud").changed
     april = files.focus((APRIL, 8, {}, "i-1"), period="2030-04")
     assert (lead.reconcile(april, "p/cloud").outside, lead.status("p", at=APRIL).spent) == (8, 8)
+
+
+def reap(em):
+    em.metered.reap({"vm": lambda hold: True})
+
+
+def test_a_bill_corrects_the_hours_of_a_run_in_the_month_in_which_they_ran(lead, files, clock):
+    clock.set("2030-03-31T21:00:00Z")
+    run = lead.metered.reserve("p/cloud", 10, "5h", reaper="vm")
+    clock.advance("5h")
+    reap(lead)
+    clock.set(APRIL)
+    april = files.cur(("2030-04-01T00:00:00Z", 23, run.id), period="2030-04")
+
+    outcome = lead.reconcile([files.cur((31, 24, run.id), invoice="1"), april], "p/cloud")
+
+    assert (figures(outcome), outcome.notes) == ((47, -3, 0, 0), ())
+    assert (spent(lead), lead.status("p").spent) == (24, 23)
+
+
+@pytest.mark.parametrize("names", ["tag", "resource"])
+def test_a_run_that_goes_on_counts_once_and_keeps_its_room(lead, files, clock, names):
+    run = lead.metered.reserve("p/cloud", 10, "8h", reaper="vm", labels={"resource": "i-1"})
+    clock.advance("3h")
+    bill = files.focus((20, 25, tagged(run) if names == "tag" else {}, "i-1"))
+
+    assert figures(lead.reconcile(bill, "p/cloud", dry_run=True))[:3] == (25, 0, 0)
+    assert figures(lead.reconcile(bill, "p/cloud", final=True)) == (25, 0, 0, 5)
+
+    assert (spent(lead), lead.status("p").reserved) == (30, 50)
+    clock.advance("5h")
+    reap(lead)
+    assert spent(lead) == 80
+
+
+def test_overtime_after_a_bill_is_not_lost_to_the_next(lead, files, clock):
+    run = lead.metered.reserve("p/cloud", 60, "1h", reaper="vm")
+    clock.advance("70m")
+    lead.reconcile(files.focus((20, 65, tagged(run))), "p/cloud")
+    clock.advance("20m")
+    reap(lead)
+
+    lead.reconcile(files.focus((20, 66, tagged(run))), "p/cloud")
+
+    assert spent(lead) == 90
 
 
 def test_a_report_replaces_a_holds_lines_day_by_day(lead, files):

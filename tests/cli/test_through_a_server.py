@@ -46,6 +46,9 @@ SCRIPTS = {
         ("apply --check", "Nothing to change"),
         "hold = reserve proj 10 -q",
         ("adjust {hold} 3", "Adjusted to 3.00 USD"),
+        ("reconcile bill.csv --envelope proj", "1 row, 2.00 USD"),
+        ("bills list", "2030-03"),
+        ("bills remove focus 2030-03 --envelope proj", "Removed"),
         ("freeze proj/ads", "Froze"),
         ("status proj", "frozen"),
         ("thaw proj/ads", "Thawed"),
@@ -125,6 +128,7 @@ def scene(under_token, client):
     client.records.put("ticket/1", 1, expect=0)
     with pytest.raises(ZeroDivisionError):
         client.act("send:1", lambda act: 1 / 0, spend=("proj", 1))
+    Path("bill.csv").write_text("ChargePeriodStart,BilledCost\n2030-03-02,2\n")
     Path("earmark.toml").write_text('[envelopes.proj]\ncap = 2000\nperiod = "month"\n')
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 import earmark
+from tests.support.bills import import_total
 
 
 def leave_in_doubt(em, key, **options):
@@ -20,6 +21,7 @@ def fill_every_panel(ledger, *, name="ads", actor="agent-a", note="Spring campai
     em.envelopes.set(path, cap=500, period="month")
     em.book(path, 100, note=note)
     em.reserve(path, 30, note=note)
+    import_total(em, path, 60, source=actor)
     em.requests.ask(path, 200, reason=note)
     leave_in_doubt(em, path, spend=(path, 7))
     em.claim(path)

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 import earmark
 from earmark._values.amounts import show_amount
 from tests.dashboard.scenes import fill_every_panel
+from tests.support.bills import Files, tagged
 
 
 def cells(row):
@@ -32,6 +33,20 @@ def test_every_panel_shows_the_ledger(visit, reader, ledger):
     expect(reader.panel("Agents")).to_contain_text("rival")
     expect(page).to_have_title("(2) earmark")
     assert "sk-never-shown" not in page.content()
+
+
+def test_a_bill_shows_what_it_matched_corrected_and_found_outside(visit, reader, lead, tmp_path):
+    hold = lead.reserve("proj", 40)
+    hold.commit(40)
+    lead.book("proj", 7)
+    at = hold.granted_at
+    lines = (at.isoformat(), 45, tagged(hold)), (at.isoformat(), 9)
+    lead.reconcile(Files(tmp_path).focus(*lines, period=f"{at:%Y-%m}"), "proj")
+    visit()
+
+    expect(cells(reader.row("Bills", "acme:1"))).to_have_text(
+        [re.compile("open"), "54.00 USD", "45.00", "5.00", "9.00", "7.00"]
+    )
 
 
 def test_an_empty_ledger_says_how_to_start_and_then_fills(visit, reader, ledger):

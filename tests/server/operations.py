@@ -20,6 +20,8 @@ _RESERVE = "reserve", SPEND, _IN_P | {"amount": "5"}
 _ASK = "requests/ask", CALL, _IN_P | {"amount": "5", "reason": "More tickets"}
 _REAPERS = {"reapers": ["vm"]}
 _USAGE = {"kind": "copy", "position": 1, "key": "1", "amount": "1", "at": "2030-04-01T08:00:00Z"}
+_WHOSE = {"source": "aws", "period": "2030-03"}
+_BILL = _IN_P | {"unit": "USD", "bills": [_WHOSE | {"charges": [{"days": {_USAGE["at"]: "1"}}]}]}
 _REFRESHER = _NAMED | {"refresher": "r1"}
 
 
@@ -71,6 +73,12 @@ def good_calls(webhook_url):
         *((name, CALL, _IN_P) for name in ("status", "briefing", "curve", "report")),
         ("statuses", CALL, _UNDER_P),
         ("estimates", CALL, _UNDER_P),
+
+        ("bills/terms", MANAGE, _IN_P),
+        ("bills/plan", MANAGE, _BILL),
+        ("bills/reconcile", MANAGE, _BILL),
+        ("bills/list", CALL, _UNDER_P),
+        ("bills/remove", MANAGE, _IN_P | _WHOSE),
 
         ("metered/reserve", SPEND, _IN_P | {"per_hour": "1", "max_runtime": "1h", "reaper": "vm"}),
         ("metered/extend", SPEND, _id_from("metered/reserve", max_runtime="2h")),

@@ -7,6 +7,7 @@ import pytest
 
 import earmark
 from earmark._wire.table import ROUTES
+from tests.support.bills import import_total
 from tests.support.http_api import next_events
 from tests.support.stores import on_sqlite
 
@@ -23,6 +24,7 @@ def fill(em, name):
     em.metered.reserve(name, 0, "1h", reaper="vm", note=em.actor)
     em.sources.set(name, name, mode="adds")
     em.cards.set(f"ic_{em.actor}", name, em.actor)
+    import_total(em, name, 50, source=em.actor)
     em.delegate(name, "sub", 5)
     em.requests.ask(name, 5, reason=em.actor)
     with suppress(ZeroDivisionError):

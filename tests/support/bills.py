@@ -4,6 +4,11 @@ import csv
 import json
 from itertools import count
 
+from earmark._rules.bills.importing import Reconcile
+from earmark._rules.bills.statements import Charges, Statement
+from earmark._values.amounts import parse_amount
+from earmark._values.periods import month_of
+
 FOCUS = [
     "ChargePeriodStart",
     "BilledCost",
@@ -58,6 +63,13 @@ class Files:
             return self.table(*top, header, ["Brand", "USD", costs])
         rows = (["Brand", "USD", cost, f"2030-03-{day:02}"] for day, cost in costs.items())
         return self.table(*top, [*header, "Day"], *rows)
+
+
+def import_total(em, path, amount, source):
+    """A bill of today, without a file."""
+    now = em._link.engine.store_time()
+    bill = Statement(source, month_of(now, "UTC"), (Charges({now: parse_amount(amount)}),))
+    em._link.run(em._send(Reconcile(path, "USD", (bill,), 1, None, None)))
 
 
 def tagged(hold):

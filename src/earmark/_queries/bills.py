@@ -3,7 +3,7 @@
 from msgspec.structs import astuple
 
 from earmark._results.bills import Bill, BillTerms, Reconciliation, Unmatched
-from earmark._rules.base import Columns, Listing, Lookup, Query, Tx
+from earmark._rules.base import Columns, Listing, Lookup, Query, RunFirst, Tx
 from earmark._rules.bills.importing import Reconcile, find_envelope, reconcile
 from earmark._rules.bills.rows import RESOURCE_LABEL, BillList
 from earmark._rules.bills.statements import Statement
@@ -64,7 +64,12 @@ def get_bill_terms(query: GetBillTerms, tx: Tx) -> BillTerms:
 
 
 def plan_reconcile(query: PlanReconcile, tx: Tx) -> Reconciliation:
-    return reconcile(Reconcile(*astuple(query)), tx)
+    command = Reconcile(*astuple(query))
+    try:
+        return reconcile(command, tx)
+    except RunFirst as first:
+        first.chore(tx)
+    return reconcile(command, tx)
 
 
 def list_bills(query: ListBills, tx: Tx) -> list[Bill]:

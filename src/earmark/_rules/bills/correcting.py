@@ -9,6 +9,7 @@ from earmark._rules.bills.rows import BilledHoldRow, BillRow, Share, next_period
 from earmark._rules.budgets.corrections import Correction, recount_corrections
 from earmark._rules.budgets.rows import HoldRow
 from earmark._rules.budgets.settling import match_bill
+from earmark._rules.metered.ids import metered_id_of
 from earmark._values.amounts import amount_text
 from earmark._values.periods import period_bounds
 
@@ -72,8 +73,10 @@ def _is_final(tx: Tx, hold: HoldRow, row: BilledHoldRow) -> bool:
         bill = tx.need(BillRow, hold.root, share.source, share.period)
         if (bill.state_at(share.at) or bill.state) == "open":
             return False
-        end = bill.month[1]
-        if share.at >= period_bounds("day", bill.tz, end - 1)[0]:
+        if metered_id_of(hold.id):  # One hour of a run, which no other month bills.
+            if period_bounds("day", bill.tz, hold.granted_at)[1] > tx.now:
+                return False
+        elif share.at >= period_bounds("day", bill.tz, bill.month[1] - 1)[0]:
             following = tx.get(BillRow, hold.root, share.source, next_period(share.period))
             if following is None or following.state == "open":
                 return False

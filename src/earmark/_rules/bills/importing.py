@@ -1,12 +1,13 @@
 """Puts a delivery in the place of the earlier one, or takes a bill out, in one step."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
 from earmark._results.bills import Bill, Reconciliation, Unmatched
-from earmark._rules.base import Command, Locks, Tx
+from earmark._rules.base import Command, Locks, RunFirst, Tx
 from earmark._rules.bills.correcting import correct_holds
 from earmark._rules.bills.figures import Reckoning
 from earmark._rules.bills.matching import Matcher
@@ -16,7 +17,10 @@ from earmark._rules.bills.rows import FIGURES, BillList, BillRow, BillSummary
 from earmark._rules.bills.statements import Statement, check_holds, check_size
 from earmark._rules.budgets.places import find_place, tree_locks
 from earmark._rules.budgets.rows import EnvelopeRow
+from earmark._rules.metered.accrual import accrue_due, is_due
+from earmark._rules.metered.rows import DueMetered
 from earmark._values.amounts import amount_text, show_units, to_decimal
+from earmark._values.names import root_of
 from earmark.errors import Invalid, NotFound
 
 
@@ -45,6 +49,8 @@ class RemoveBill(Command[Bill], frozen=True):
 def reconcile(command: Reconcile, tx: Tx) -> Reconciliation:
     home = find_envelope(tx, command.path)
     statements = _checked(command, home)
+    if any(is_due(run, tx.now) for run in tx.scan(DueMetered(root_of(home.path)))):
+        raise RunFirst(partial(_book_runs, root_of(home.path)))
     matcher = Matcher(tx, home, statements)
     revised = (revise(tx, home, s, matcher, command.final, command.unmatched) for s in statements)
     revisions = [each for each in revised if each.before or each.to_holds or each.to_envelopes]
@@ -94,6 +100,12 @@ def find_envelope(tx: Tx, path: str) -> EnvelopeRow:
             field="envelope",
         )
     return place.home
+
+
+def _book_runs(root: str, tx: Tx) -> None:
+    """A bill is set against the hours that are booked, and would add to any that aren't yet."""
+    while accrue_due(tx, root):
+        pass
 
 
 def _checked(command: Reconcile, home: EnvelopeRow) -> list[Statement]:

@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
-from earmark._rules.base import Lookup, Tx
+from earmark._rules.base import Scan, Tx
 from earmark._rules.bills.rows import RESOURCE_LABEL
-from earmark._rules.bills.statements import Charges, Statement
+from earmark._rules.bills.statements import Charges, Statement, check_holds, covers
 from earmark._rules.budgets.places import envelopes_down_to
 from earmark._rules.budgets.rows import EnvelopeRow, HoldRow
+from earmark._rules.metered.ids import metered_id_of, slice_id
+from earmark._rules.metered.rows import MeteredRow
 from earmark._values.amounts import Units
 from earmark._values.names import is_under, quoted, root_of
 from earmark._values.periods import parse_span
@@ -19,9 +21,10 @@ Totals: TypeAlias = Counter[tuple[str, Micros]]
 """By an envelope's path or a hold's id, and the day."""
 
 
-class _HoldsOnResources(Lookup[HoldRow], frozen=True):
+class _HoldsOnResources(Scan[HoldRow], frozen=True):
     sql_name = "holds_on_resources"
     returns = HoldRow
+    standing = False
 
     root: str
     path: str
@@ -29,19 +32,21 @@ class _HoldsOnResources(Lookup[HoldRow], frozen=True):
     since: Micros
     until: Micros
 
+    def matches(self, row: HoldRow, now: Micros) -> bool:
+        is_inside = is_under(row.home, self.path) and self.since <= row.granted_at < self.until
+        return is_inside and row.state != "released" and self.label in row.labels
+
 
 class Matcher:
     def __init__(self, tx: Tx, home: EnvelopeRow, statements: Sequence[Statement]) -> None:
         self._tx, self._home = tx, home
         ids = {charges.hold for each in statements for charges in each.charges if charges.hold}
         named: list[HoldRow] = tx.existing([(HoldRow, id) for id in ids])
-        self._named = {
-            hold.id: hold
-            for hold in named
-            if is_under(hold.home, home.path) and hold.requested >= 0
-        }
+        self._named = {hold.id: hold for hold in named if self._can_take(hold)}
+        runs: list[MeteredRow] = tx.existing([(MeteredRow, id) for id in ids if metered_id_of(id)])
+        self._runs = {run.id: run for run in runs if is_under(run.home, home.path)}
         self._on_resources: dict[str, dict[str, list[HoldRow]]] = {}
-        self._unknown_holds = ids - self._named.keys()
+        self._unknown_holds = ids - self._named.keys() - self._runs.keys()
         self._unknown_envelopes: set[str] = set()
 
     def add(self, statement: Statement, to_holds: Totals, to_envelopes: Totals) -> None:
@@ -49,8 +54,8 @@ class Matcher:
         for (id, _), amount in to_holds.items():
             had[id] += amount
         # What names one hold goes first, so that what is shared out fills only the rest.
-        for charges in sorted(statement.charges, key=lambda each: each.hold is None):
-            holds = self._holds_of(charges, statement.period)
+        for charges in sorted(statement.charges, key=lambda each: each.hold not in self._named):
+            holds = self._holds_of(charges, statement)
             envelope = None if holds else self._envelope_of(charges)
             for at, amount in sorted(charges.days.items()):
                 if envelope:
@@ -59,20 +64,39 @@ class Matcher:
                     if share or id not in had:
                         to_holds[id, at] += share
                         had[id] += share
+            check_holds(len(had))
 
     def notes(self) -> Iterator[str]:
         path = self._home.path
         if self._unknown_holds:
             names = _some(self._unknown_holds)
-            yield f"No hold under {path} has the id {names}, so those lines are unmatched."
+            yield (
+                f"No hold under {path} that a bill can settle has the id {names}, so its lines "
+                "are unmatched."
+            )
         if self._unknown_envelopes:
             names = _some(self._unknown_envelopes)
             yield f"There is no envelope {names}, so those lines count in the nearest one above."
 
-    def _holds_of(self, charges: Charges, period: str) -> list[HoldRow]:
-        if charges.hold:
-            return [self._named[charges.hold]] if charges.hold in self._named else []
-        return self._resources_in(period).get(charges.resource, []) if charges.resource else []
+    def _can_take(self, hold: HoldRow) -> bool:
+        """A card settles its own holds, and a metered hold the room that it has ahead."""
+        if hold.card or (metered_id_of(hold.id) and hold.state != "committed"):
+            return False
+        return is_under(hold.home, self._home.path) and hold.requested >= 0
+
+    def _holds_of(self, charges: Charges, statement: Statement) -> list[HoldRow]:
+        if charges.hold in self._named:
+            return [self._named[charges.hold]]
+        spans = statement.covered
+        if charges.hold in self._runs:
+            run = self._runs[charges.hold]
+            keys = [(HoldRow, slice_id(run.id, n)) for n in range(1, run.slices_made + 1)]
+            hours = sorted(filter(self._can_take, self._tx.existing(keys)), key=_in_time)
+            return [hour for hour in hours if covers(spans, hour.granted_at)]
+        if charges.hold or not charges.resource:
+            return []
+        holds = self._resources_in(statement.period).get(charges.resource, [])
+        return [hold for hold in holds if hold.granted_at < max(span.until for span in spans)]
 
     def _resources_in(self, period: str) -> dict[str, list[HoldRow]]:
         """Only that month's holds: a resource may outlive them, and its spend is then outside."""
@@ -80,8 +104,8 @@ class Matcher:
             path, month = self._home.path, parse_span(period, self._home.tz)
             found = self._on_resources[period] = {}
             lookup = _HoldsOnResources(root_of(path), path, RESOURCE_LABEL, *month)
-            for hold in list(self._tx.stream(lookup)):
-                if hold.requested >= 0:
+            for hold in sorted(self._tx.scan(lookup), key=_in_time):
+                if self._can_take(hold):
                     found.setdefault(hold.labels[RESOURCE_LABEL], []).append(hold)
         return self._on_resources[period]
 
@@ -97,6 +121,10 @@ class Matcher:
         if nearest != path:
             self._unknown_envelopes.add(path)
         return nearest
+
+
+def _in_time(hold: HoldRow) -> tuple[Micros, str]:
+    return hold.granted_at, hold.id
 
 
 def _own_amount(hold: HoldRow) -> Units:

@@ -10,7 +10,7 @@ from earmark._results.bills import BillState, Unmatched
 from earmark._rules.base import Lookup, Tx
 from earmark._rules.bills.matching import Matcher, Totals
 from earmark._rules.bills.rows import STATES, BilledHoldRow, BillRow, Part
-from earmark._rules.bills.statements import Span, Statement
+from earmark._rules.bills.statements import Span, Statement, covers
 from earmark._rules.budgets.rows import EnvelopeRow
 from earmark._rules.budgets.usage_rows import UsageRow
 from earmark._values.amounts import units_of
@@ -75,7 +75,7 @@ def revise(
 ) -> Revision:
     old = stored_revision(tx, home.path, statement.source, statement.period)
     tz = home.tz if statement.spans else "UTC"
-    spans = statement.spans or (Span(*parse_span(statement.period, tz)),)
+    spans = statement.covered
     to_holds: Totals = Counter()
     to_envelopes: Totals = Counter()
     if statement.spans:
@@ -114,7 +114,7 @@ def _check_spans(statement: Statement, stored: BillRow, tz: str, now: Micros) ->
     since, until = parse_span(statement.period, tz)
     days = {at for charges in statement.charges for at in charges.days}
     if not all(since <= span.since < span.until <= until for span in spans) or not all(
-        _covers(spans, at) for at in days
+        covers(spans, at) for at in days
     ):
         raise Invalid(
             f"The spans of {name} must lie in that month, and its charges in them.", field="spans"
@@ -130,12 +130,8 @@ def _check_spans(statement: Statement, stored: BillRow, tz: str, now: Micros) ->
             )
 
 
-def _covers(spans: Sequence[Span], at: Micros) -> bool:
-    return any(span.since <= at < span.until for span in spans)
-
-
 def _outside(totals: Totals, spans: Sequence[Span]) -> Totals:
-    return Counter({key: amount for key, amount in totals.items() if not _covers(spans, key[1])})
+    return Counter({key: amount for key, amount in totals.items() if not covers(spans, key[1])})
 
 
 def _on_last_days(totals: Totals) -> Totals:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from earmark._values.amounts import Units
+from earmark._values.periods import parse_span
 from earmark._values.times import Micros
 from earmark.errors import Invalid
 
@@ -40,6 +41,14 @@ class Statement(Struct, frozen=True):
     """The days that it replaces. Without any, it is the whole month by UTC."""
     invoiced: bool = False
 
+    @property
+    def covered(self) -> tuple[Span, ...]:
+        return self.spans or (Span(*parse_span(self.period, "UTC")),)
+
+
+def covers(spans: Sequence[Span], at: Micros) -> bool:
+    return any(span.since <= at < span.until for span in spans)
+
 
 def check_size(statements: Sequence[Statement]) -> None:
     """Reserves in the tree wait for an import, and over HTTP it has to fit one body."""
@@ -56,7 +65,7 @@ def check_size(statements: Sequence[Statement]) -> None:
 
 def check_holds(count: int) -> None:
     if count > MAX_HOLDS:
-        raise _too_large(f"names over {MAX_HOLDS:,} holds")
+        raise _too_large(f"names over {MAX_HOLDS:,} holds, or hours of metered holds")
 
 
 def check_totals(count: int) -> None:

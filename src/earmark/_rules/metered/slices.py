@@ -87,7 +87,8 @@ class Slicer:
             return None
         last = self._tx.need(HoldRow, slice_id(self._row.id, self._made))
         same_hour = at < end_of_hour(self._place, last.granted_at)
-        return last if same_hour and not precedes_a_refund(last, self._place) else None
+        is_fixed = last.billed is not None or precedes_a_refund(last, self._place)
+        return last if same_hour and not is_fixed else None
 
     def _open(self, at: Micros, amount: Units) -> HoldRow:
         row = self._row

@@ -19,8 +19,7 @@ WHERE root = :root AND under(home, :path) AND labels <> '{}' AND label(labels, :
 -- name: holds_on_resources
 SELECT * FROM holds
 WHERE root = :root AND granted_at >= :since AND granted_at < :until AND under(home, :path)
-    AND state <> 'released' AND labels <> '{}' AND label(labels, :label) <> ''
-ORDER BY granted_at, id;
+    AND state <> 'released' AND labels <> '{}' AND label(labels, :label) <> '';
 
 -- name: all_bills
 SELECT * FROM bills;

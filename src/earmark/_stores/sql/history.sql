@@ -10,6 +10,7 @@ WHERE holds.state IN ('committed', 'released', 'expired')
     AND holds.id IN (
         SELECT id FROM holds
         EXCEPT SELECT hold FROM effects
+        EXCEPT SELECT hold FROM billed_holds
     )
 ORDER BY holds.root, holds.granted_at, holds.id;
 

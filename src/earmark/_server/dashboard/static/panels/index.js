@@ -11,6 +11,7 @@
 //   onlyWithItems
 
 import { agents } from "./agents.js";
+import { bills } from "./bills.js";
 import { claims } from "./claims.js";
 import { contention } from "./contention.js";
 import { credentials } from "./credentials.js";
@@ -29,6 +30,7 @@ export const PANELS = [
   spend,
   envelopes,
   holds,
+  bills,
   claims,
   credentials,
   contention,
