@@ -1,6 +1,7 @@
 """The rows that a batch works on, and each rule's own overlay on them."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, TypeVar
 
 from earmark._engine import vault
@@ -82,6 +83,7 @@ class Transaction:
     """The `Tx` of one rule. A row that isn't loaded yet is loaded when the rule asks for it."""
 
     __slots__ = (
+        "_by_kind",
         "_habit",
         "_rows",
         "_space",
@@ -108,6 +110,7 @@ class Transaction:
         self.now, self.ledger_id = space.header.now, space.header.id
         self.caller, self.request_id, self.resent = caller, request_id, resent
         self.written: dict[Key, Row | None] = {}
+        self._by_kind: dict[type, list[Key]] = {}
         self.events: list[Entry] = []
         self.about: str | None = None
         self.token_id: str | None = None
@@ -149,7 +152,7 @@ class Transaction:
             if self._habit and scan.standing:
                 self._habit.learn([], [scan])
         if scan.sees_new_rows and (self.written or scan.returns in space.written):
-            own = (key for key in self.written if key[0] is scan.returns)
+            own = self._written_of(scan.returns)
             keys = list(dict.fromkeys([*keys, *space.written.get(scan.returns, ()), *own]))
         if not keys:
             return []
@@ -205,6 +208,13 @@ class Transaction:
 
     def unseal(self, sealed: str, label: str) -> str:
         return vault.unseal(sealed, label)
+
+    def _written_of(self, kind: type) -> Sequence[Key]:
+        """Sorts only what is new, or a rule that scans after each write would be quadratic."""
+        fresh = len(self.written) - sum(map(len, self._by_kind.values()))
+        for key in reversed([*islice(reversed(self.written), fresh)]):
+            self._by_kind.setdefault(key[0], []).append(key)
+        return self._by_kind.get(kind, ())
 
     def _load(self, keys: list[Key]) -> None:
         self._space.load(keys)
