@@ -12,14 +12,14 @@ from dataclasses import astuple
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import metering
+from bench import bills, metering
 from bench.contenders import Baseline, Earmark, EarmarkDelegated
 from bench.effects import DbosSteps, EarmarkEffects
 from bench.load import Outcome, Shape, measure
 from bench.serving import Served, ServedToPython
 from tests.support.postgres import Postgres
 
-TABLES = ("budgets", "effects", "server", "metering")
+TABLES = ("budgets", "effects", "server", "metering", "bills")
 ONE = Shape("1 caller")
 TASKS = Shape("64 async callers", callers=64, is_async=True)
 THREADS = Shape("64 threads", callers=64)
@@ -50,6 +50,9 @@ def main():
         if "metering" in tables and options.only in "metering":
             print("\nTime that the meter and the gateway add to a model call.")
             metering.main([])
+        if "bills" in tables and options.only in "bills":
+            print("\nImporting a large bill, beside a bare pass of csv.reader.")
+            bills.main(["--rounds", str(options.rounds)])
         if options.only in "start-up" and not options.table:
             print(f"\n`import earmark`: {start_up_ms('pass'):.0f} ms. With a first connect to a")
             first_use = f"earmark.connect({next(files)!r}, actor='bench')"

@@ -1,5 +1,6 @@
 """The rows behind bills. The money is in usage rows and in holds."""
 
+from functools import lru_cache
 from typing import Final, NamedTuple
 
 from earmark._results.bills import Bill, BillState, Unmatched
@@ -11,6 +12,8 @@ from earmark._values.times import Micros, to_datetime
 STATES: Final[tuple[BillState, ...]] = ("open", "invoiced", "final")
 FIGURES: Final = ("total", "matched", "corrected", "outside", "not_yet_billed")
 RESOURCE_LABEL: Final = "resource"
+
+_month = lru_cache(maxsize=256)(parse_span)
 
 
 class Part(NamedTuple):
@@ -72,7 +75,7 @@ class BillRow(BillSummary, frozen=True):
 
     @property
     def month(self) -> tuple[Micros, Micros]:
-        return parse_span(self.period, self.tz)
+        return _month(self.period, self.tz)
 
     def state_at(self, at: Micros) -> BillState | None:
         return next((part.state for part in self.parts if part.since <= at < part.until), None)
