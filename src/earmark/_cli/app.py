@@ -59,6 +59,11 @@ COMMANDS = {
         "sources unfollow": "sources:unfollow",
         "sources debezium": "sources:debezium",
     },
+    "Reconcile": {
+        "reconcile": "bills:reconcile",
+        "bills list": "bills:list_bills",
+        "bills remove": "bills:remove",
+    },
     "Pay by card": {
         "cards set": "cards:set_card",
         "cards disable": "cards:disable",
@@ -139,6 +144,7 @@ COMMANDS = {
 
 FAMILIES = {
     "envelope": "Create, change or top up an envelope.",
+    "bills": "List or remove the bills that were imported.",
     "requests": "Ask for more budget, or answer those who ask.",
     "metered": "Hold room for things that cost by the hour.",
     "sources": "Count the usage in a table, from PostgreSQL or Debezium.",

@@ -6,6 +6,7 @@ import os
 from typing import Self
 
 from earmark._client.act_calls import ActCalls
+from earmark._client.bills import AsyncBills, Bills, ReconcileCalls
 from earmark._client.budget_calls import BudgetCalls
 from earmark._client.cards import AsyncCards, Cards
 from earmark._client.claims import AsyncClaim, AsyncClaims, C, Claim, Claims, TakingCalls
@@ -37,7 +38,13 @@ from earmark.errors import Invalid
 
 
 class _Client(
-    BudgetCalls[H, D], TakingCalls[C], BorrowingCalls[K], ActCalls, ThrottleCalls, LedgerCalls
+    BudgetCalls[H, D],
+    ReconcileCalls,
+    TakingCalls[C],
+    BorrowingCalls[K],
+    ActCalls,
+    ThrottleCalls,
+    LedgerCalls,
 ):
     _is_view = False
 
@@ -63,6 +70,7 @@ class Client(_Client[Hold, Delegation, Claim, Credential], Blocking):
 
     envelopes = Part(Envelopes)
     holds = Part(Holds)
+    bills = Part(Bills)
     metered = Part(Metered)
     delegations = Part(Delegations)
     cards = Part(Cards)
@@ -97,6 +105,7 @@ class AsyncClient(_Client[AsyncHold, AsyncDelegation, AsyncClaim, AsyncCredentia
 
     envelopes = Part(AsyncEnvelopes)
     holds = Part(AsyncHolds)
+    bills = Part(AsyncBills)
     metered = Part(AsyncMetered)
     delegations = Part(AsyncDelegations)
     cards = Part(AsyncCards)

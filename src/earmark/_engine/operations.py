@@ -7,6 +7,7 @@ from earmark._queries import (
     access,
     actors,
     audit,
+    bills,
     cards,
     contention,
     durability,
@@ -22,6 +23,7 @@ from earmark._queries import (
 )
 from earmark._rules import activity, freezes, history, scratch, tokens, webhooks
 from earmark._rules.base import Tx
+from earmark._rules.bills import importing
 from earmark._rules.budgets import delegations, envelopes, expiry, holds, requests, settling
 from earmark._rules.cards import authorizing, mapping, news, reservations
 from earmark._rules.credentials import loans, refreshing, versions
@@ -39,6 +41,11 @@ RULES: dict[type, Callable[[Any, Tx], Any]] = {
     settling.Doubt: settling.doubt,
     settling.Adjust: settling.adjust,
     settling.Book: settling.book,
+    importing.Reconcile: importing.reconcile,
+    importing.RemoveBill: importing.remove_bill,
+    bills.PlanReconcile: bills.plan_reconcile,
+    bills.GetBillTerms: bills.get_bill_terms,
+    bills.ListBills: bills.list_bills,
     delegations.Delegate: delegations.delegate,
     delegations.ExtendDelegation: delegations.extend_delegation,
     delegations.CloseDelegation: delegations.close_delegation,
@@ -172,6 +179,10 @@ SLOW = frozenset(
     {
         envelopes.SetEnvelopes,
         listings.PlanEnvelopes,
+        importing.Reconcile,
+        importing.RemoveBill,
+        bills.PlanReconcile,
+        bills.GetBillTerms,
         report.GetReport,
         estimates.ListEstimates,
         audit.RunAudit,

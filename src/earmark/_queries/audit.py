@@ -5,6 +5,7 @@ from itertools import islice
 
 from msgspec import MsgspecError
 
+from earmark._queries.audit_bills import BillAudit
 from earmark._queries.audit_budgets import BudgetAudit
 from earmark._queries.audit_cards import card_problems
 from earmark._queries.audit_metered import MeteredAudit
@@ -40,6 +41,7 @@ class _Auditor:
     def __init__(self, tx: Tx) -> None:
         self._tx = tx
         self.events = 0
+        self._bills = BillAudit(tx)
         self.budgets = BudgetAudit(tx)
         self._metered = MeteredAudit(tx)
         self._sources = SourceAudit(tx)
@@ -49,6 +51,7 @@ class _Auditor:
         try:
             for event in self._tx.stream(_OtherEvents()):
                 self.events += 1
+                self._bills.replay(event)
                 self._replay_freeze(event)
                 self.budgets.replay(event)
                 self._metered.replay(event)
@@ -58,6 +61,7 @@ class _Auditor:
             yield from self._sources.problems()
             yield from card_problems(self._tx)
             yield from shared_problems(self._tx)
+            yield from self._bills.problems()
             stored = {(r.prefix, r.actor): r for r in self._tx.stream(AllFreezes())}
             for key in sorted(stored.keys() | self._freezes.keys()):
                 yield from differences(f"Freeze {key[0]}", stored.get(key), self._freezes.get(key))

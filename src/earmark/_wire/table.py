@@ -10,6 +10,7 @@ from earmark._values.names import EVERYTHING
 from earmark._values.times import HOUR
 from earmark._wire import (
     access_routes,
+    bill_routes,
     budget_routes,
     card_routes,
     metered_routes,
@@ -82,6 +83,7 @@ ROUTES = {
     each.name: each
     for each in (
         *budget_routes.ROUTES,
+        *bill_routes.ROUTES,
         *metered_routes.ROUTES,
         *card_routes.ROUTES,
         *shared_routes.ROUTES,

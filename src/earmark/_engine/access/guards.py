@@ -6,11 +6,13 @@ from typing import Any, TypeAlias
 from earmark._engine.access import metered_guards
 from earmark._engine.access.source_guards import SOURCE_GUARDS
 from earmark._queries import access, actors, audit, contention, listings, metered, planning, shared
+from earmark._queries.bills import GetBillTerms, PlanReconcile
 from earmark._queries.journal import ReadJournal
 from earmark._queries.report import GetReport
 from earmark._queries.status import GetStatus
 from earmark._rules import activity, freezes, tokens
 from earmark._rules.base import Tx
+from earmark._rules.bills.importing import Reconcile, RemoveBill
 from earmark._rules.budgets import delegations, envelopes, holds, requests, settling
 from earmark._rules.budgets.places import (
     Place,
@@ -283,6 +285,10 @@ GUARDS: dict[type, Guard] = {
     settling.Doubt: _settle,
     settling.Adjust: _adjust,
     settling.Book: _book,
+    Reconcile: _needs("manage", "path"),
+    RemoveBill: _needs("manage", "path"),
+    PlanReconcile: _needs("manage", "path"),
+    GetBillTerms: _needs("manage", "path"),
     granting.ReserveMetered: _reserve_metered,
     granting.ExtendMetered: _extend_metered,
     stopping.AskToStop: metered_guards.stops,

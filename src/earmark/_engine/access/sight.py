@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from earmark._engine.operations import RULES
 from earmark._queries import access, listings, metered, planning, shared
+from earmark._queries.bills import ListBills
 from earmark._queries.estimates import ListEstimates
 from earmark._queries.journal import JournalPage, ReadJournal, read_journal
 from earmark._queries.sources import ListSources
@@ -23,6 +24,7 @@ from earmark.errors import NotFound
 LISTED: dict[type, Action] = {
     ListStatuses: "spend",
     ListEstimates: "spend",
+    ListBills: "spend",
     ListSources: "spend",
     listings.ListEnvelopes: "spend",
     listings.ListHolds: "spend",
@@ -39,6 +41,7 @@ LISTED: dict[type, Action] = {
 
 _KINDS: dict[Action, str] = {
     "spend": "envelope limit hold spend refund delegation shadow request freeze usage metered "
+    "bill alert.outside "
     "source card alert.overage alert.expired alert.threshold alert.budget_request alert.unreaped "
     "alert.flagged_usage alert.card_unapproved alert.card_unbooked",
     "act": "effect alert.in_doubt alert.late_effect",
