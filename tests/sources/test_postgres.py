@@ -15,6 +15,7 @@ from tests.sources.events import LAYOUT
 from tests.support.postgres import PASSWORD
 from tests.support.stores import on_sqlite
 from tests.support.waiting import in_background, until
+from tests.test_docs import ROOT, blocks
 
 pytestmark = on_sqlite
 
@@ -235,6 +236,18 @@ def test_the_commands_never_print_the_password(cli, em, shop, postgres, monkeypa
     assert "earmark sources unfollow" in cli.run("sources", "remove", "billing").err
     assert cli.json("sources", "unfollow", "billing")["dropped"]
     assert (em.status("p").spent, shop.traces()) == (2, [0, 0])
+
+
+def test_the_manuals_first_example(cli, url, shop, monkeypatch):
+    [example] = blocks(ROOT / "docs" / "usage-tables.md", "console")
+    export, *settings, follow = (line.split()[1:] for line in example.splitlines())
+    monkeypatch.setenv(export[0].partition("=")[0], shop.url)
+    shop.run("INSERT INTO usage (cost, used_at) VALUES (5, '2020-01-01')")
+
+    for command in (*settings, [*follow, "--once"]):
+        cli(*command)
+
+    assert cli.json("status", "proj-17", "--at", "2020-01-15T00:00Z")["spent"] == "5"
 
 
 def test_it_follows_through_a_server_and_waits_out_a_crash(server, em, shop, logical):

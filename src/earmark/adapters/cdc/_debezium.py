@@ -102,7 +102,9 @@ class EventReader:
         except (msgspec.ValidationError, ArithmeticError) as error:
             raise Invalid(f"{where}: This is no Debezium change event ({error}).") from None
         except (msgspec.DecodeError, UnicodeError, RecursionError):
-            raise Invalid(f"{where}: This is not JSON. Give each event whole, in UTF-8.") from None
+            raise Invalid(
+                f"{where}: This is not JSON. Give one whole event a line, in UTF-8."
+            ) from None
 
     def _read(self, event: Any) -> Change | None:
         if isinstance(event, str | bytes):
