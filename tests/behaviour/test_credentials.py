@@ -218,3 +218,15 @@ def test_what_is_missing_frozen_or_malformed_lends_nothing(em, provider):
     with pytest.raises(earmark.Frozen):
         em.credential("mailer")
     assert states(em) == ["current"]
+
+
+def test_a_rotation_that_is_tried_again_spares_the_key_in_use(em, provider, first):
+    second = provider.issue()
+    with em.credential("mailer"), pytest.raises(earmark.InProgress):
+        em.credentials.rotate("mailer", second, revoke=provider.revoke, wait=0)
+
+    em.credentials.rotate("mailer", second, revoke=provider.revoke)
+    em.credentials.put("mailer", second)
+    em.credentials.retire("mailer", revoke=provider.revoke)
+
+    assert provider.keys == {second}

@@ -31,11 +31,14 @@ def at_the_same_time(url, clock):
     return em
 
 
-def test_every_table_is_known_to_the_copy(tmp_path):
+def test_every_table_and_column_is_known_to_the_copy(tmp_path):
     earmark.connect(file := str(tmp_path / "new.db"), actor="a").close()
     stored = run_sql(file, "SELECT name FROM sqlite_master WHERE type = 'table'")
 
     assert {name for [name] in stored} == {"ledger", *tables()}
+    for name, kind in tables().items():
+        columns = run_sql(file, f"SELECT name FROM pragma_table_info('{name}')")
+        assert {column for [column] in columns} == set(kind.__struct_fields__), name
 
 
 def test_a_copy_has_the_same_ids_keys_and_cursors_and_goes_on_from_there(cli, em, clock, target):

@@ -69,6 +69,13 @@ def test_images_and_tools_are_held_for(tokens_held, api, fields, least):
     assert least < tokens_held(api, fields) < least + 600
 
 
+def test_calling_a_message_an_image_hides_none_of_its_text(tokens_held):
+    message = {"role": "user", "content": "word " * 40_000}
+    plain = tokens_held("chat", {"messages": [message]})
+
+    assert tokens_held("chat", {"messages": [message | {"type": "image"}]}) >= plain > 200_000
+
+
 UNSEEN = [
     ("responses", {"previous_response_id": "resp_1"}),
     ("responses", {"conversation": "conv_1"}),

@@ -416,8 +416,8 @@ _SERVER = [
     Guard(
         "one-pending-request",
         "_rules/budgets/requests.py",
-        "if earlier.amount == command.amount:",
-        "if False:",
+        "if earlier.amount == command.amount and",
+        "if False and",
         "races/test_access_in_flight.py",
         "ask_at_once",
     ),

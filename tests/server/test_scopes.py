@@ -282,3 +282,20 @@ def test_a_bad_permission_is_refused(operator):
         with pytest.raises(earmark.Invalid) as caught:
             operator.tokens.create("a", allow)
         assert caught.value.field == "allow"
+
+
+def test_a_later_delegation_inherits_neither_a_workers_sight_nor_its_request(
+    agent, connect, operator
+):
+    operator.envelopes.set("relay", cap=100)
+    with agent("first", "spend:relay").delegate("relay", "w", 1) as sub:
+        worker = connect(sub.token())
+        request = worker.requests.ask(sub.path, 500, reason="more")
+    second = agent("second", "spend:relay")
+    second.reserve(second.delegate("relay", "w", 5).path, 1, note="ours")
+
+    with pytest.raises(earmark.Forbidden, match="a delegation that has ended"):
+        worker.holds.list()
+    with pytest.raises(earmark.AlreadySettled, match="has ended"):
+        operator.requests.approve(request.id)
+    assert operator.status("relay").cap == 100

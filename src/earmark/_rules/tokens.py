@@ -157,7 +157,10 @@ def find_token(tx: Tx, id: str) -> TokenRow:
 def token_info(tx: Tx, row: TokenRow) -> Token:
     state, reach = _state(tx, row), row.scope.in_words()
     if row.delegations:
-        reach.append(f"It spends only what {row.created_by} has delegated to it.")
+        reach.append(
+            f"It is granted only what {row.created_by} has delegated to it. Spend that it reports "
+            "is booked in full, even above that."
+        )
     if state != "active":
         reach = [f"It is {state}, and can do nothing."]
     elif row.expires_at is None:

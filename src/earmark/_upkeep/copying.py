@@ -22,7 +22,8 @@ _STATISTICS = ("presence", "friction")
 
 def tables() -> dict[str, type[Row]]:
     import_module("earmark._engine.operations")  # Which loads every rule, and so every row.
-    return {kind.table: kind for kind in _kinds_of(Row) if "table" in vars(kind)}
+    kinds = sorted(_kinds_of(Row), key=lambda kind: len(kind.__struct_fields__))
+    return {kind.table: kind for kind in kinds}  # Some read only a part of their table.
 
 
 def copy_ledger(source: Store, target: Store) -> dict[str, int]:

@@ -110,8 +110,9 @@ class Scope:
             raise self.refusal(f"This needs the permission read:{name}")
 
     def refusal(self, why: str) -> Forbidden:
+        given = ", ".join(map(str, self.permissions)) or "a delegation that has ended"
         return Forbidden(
-            f"{why}, and your token has only {', '.join(map(str, self.permissions))}. "
+            f"{why}, and your token has only {given}. "
             "Work within that, or ask whoever gave you the token."
         )
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from earmark._client.credentials.probing import ask_provider
@@ -71,6 +72,8 @@ class CredentialCalls(Acting):
         if revoke is not None:
             parse_function(revoke, "revoke")
         yield from self._probeable(name, probe)
+        if (yield from self._is_current(name, new)):  # A rotation that is tried again.
+            return (yield from self._retire(name, revoke, patience))
         info = yield from self._send(StoreSecret(name, new, staged=True))
         staged = info.versions[0].version
         try:
@@ -148,6 +151,13 @@ class CredentialCalls(Acting):
             else:
                 yield from patience.pause(None)
 
+    def _is_current(self, name: str, secret: str) -> Flow[bool]:
+        version = (yield from self._ask(GetCredential(name))).version
+        with suppress(NotFound):
+            if version is not None:
+                return (yield from self._ask(RevealSecret(name, version))).secret == secret
+        return False
+
     def _end(self, name: str, version: int, revoke: _OnKey | None) -> Flow[None]:
         if revoke is not None:
             # The provider comes first: once the key is erased here, nobody could name it there.
@@ -156,7 +166,8 @@ class CredentialCalls(Acting):
             except NotFound:
                 return  # Another rotation has just ended it.
             try:
-                yield Call(revoke, (key.secret,))
+                if not (yield from self._is_current(name, key.secret)):
+                    yield Call(revoke, (key.secret,))
             except NeverCalled as why:
                 raise Invalid(str(why), field="revoke") from None
         yield from self._send(RevokeSecret(name, version, only_if_unused=True))

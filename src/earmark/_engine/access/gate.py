@@ -2,13 +2,16 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from earmark._engine.access.guards import GUARDS
 from earmark._engine.access.screens import screen_answer, screen_refusal
 from earmark._engine.access.sight import LISTED, visible_events, visible_items
 from earmark._engine.operations import RULES
 from earmark._queries.journal import ReadJournal
-from earmark._rules.base import Caller, Tx
+from earmark._rules.base import Caller, Query, Tx
 from earmark._rules.budgets.requests import Approve
+from earmark._rules.budgets.rows import DelegatedPathRow, DelegationRow
 from earmark._rules.tokens import TokenRow, live_token
 from earmark.errors import EarmarkError, Forbidden
 
@@ -24,12 +27,22 @@ def admit(operation: Any, tx: Tx) -> TokenRow | None:
         return None
     if tx.caller.actor != token.actor:
         raise acting_as_another(token.actor)
+    if token.delegations and isinstance(operation, Query):
+        token = _without_lost_paths(token, tx)
     if guard := GUARDS.get(type(operation)):
         guard(operation, tx, token)
     elif type(operation) not in LISTED:
         # So a new operation is closed until somebody decides who may use it.
         raise token.scope.refusal("This needs an admin's token")
     return token
+
+
+def _without_lost_paths(token: TokenRow, tx: Tx) -> TokenRow:
+    """A later delegation of the same name is none of a worker's business."""
+    own = (tx.need(DelegationRow, id) for id in token.delegations)
+    lost = {row.path for row in own if tx.need(DelegatedPathRow, row.path).delegation != row.id}
+    gone = {f"{action}:{path}" for action in ("spend", "call") for path in lost}
+    return replace(token, allow=tuple(each for each in token.allow if each not in gone))
 
 
 def run_rule(operation: Any, tx: Tx, token: TokenRow | None) -> Any:

@@ -91,10 +91,13 @@ def _fact(fact: Fact, scope: Scope) -> Fact:
 def _no_room_above(error: NoRoom, scope: Scope) -> NoRoom:
     asked, available = (show_amount(n, error.unit) for n in (error.requested, error.available))
     holders = tuple(each for each in error.holders if scope.sees("spend", each.envelope))
+    advice = "Ask for less" + (
+        "" if "(max_hold)" in str(error) else ", wait, or request more budget"
+    )
     padded = f", plus {show_amount(error.padding, error.unit)} of padding," if error.padding else ""
     return NoRoom(
         f"No room in {error.asked_in}: you asked for {asked} {error.unit}{padded} and a limit "
         "above it "
-        f"leaves {available}. Ask for less, wait, or request more budget.",
+        f"leaves {available}. {advice}.",
         **vars(error) | {"cap": None, "spent": None, "reserved": None, "holders": holders},
     )

@@ -65,8 +65,10 @@ async def reserve(
             f"This key already holds {_held(info)}, and an earlier attempt may have spent. Unless "
             "the provider takes an idempotency key, find that out before you buy."
         )
-    if info.amount != info.requested:
+    if info.amount - info.padding != info.requested:
         news += f" That is less than the {money(info.requested, info.unit)} that you asked for."
+    if info.notice:
+        news += f" {info.notice}"
     return reply(
         f"{news} Spend no more, and give the provider this id as its idempotency key. Then call "
         "`commit` with the real cost, or `release` if nothing was spent.",

@@ -32,6 +32,7 @@ class RequestRow(Row, frozen=True):
     note: str | None = None
     decided_by: str | None = None
     decided_at: Micros | None = None
+    delegation: str | None = None
 
     def info(self) -> BudgetRequest:
         return BudgetRequest(
@@ -91,12 +92,12 @@ def ask(command: Ask, tx: Tx) -> BudgetRequest:
     lock_tree(tx, command.path)
     place, actor = find_place(tx, command.path), tx.caller.actor
     for earlier in tx.scan(_Pending(place.path, actor)):
-        if earlier.amount == command.amount:
+        if earlier.amount == command.amount and earlier.delegation == place.delegation:
             return earlier.info()
         # Never changed in place: a person may be about to approve the amount that they read.
         _decide(tx, replace(earlier, state="replaced"), None)
     terms = (place.path, command.amount, place.unit, command.reason, actor, tx.now)
-    tx.put(row := RequestRow(new_id(tx, RequestRow, "r_"), *terms))
+    tx.put(row := RequestRow(new_id(tx, RequestRow, "r_"), *terms, delegation=place.delegation))
     data = {"amount": amount_text(row.amount), "unit": row.unit, "reason": row.reason}
     tx.emit("alert.budget_request", row.envelope, data, row.id)
     return row.info()
@@ -108,6 +109,8 @@ def approve(command: Approve, tx: Tx) -> BudgetRequest:
     row = _pending(tx, command.id)
     amount = row.amount if command.amount is None else command.amount
     place = find_place(tx, row.envelope)
+    if place.delegation != row.delegation:
+        raise AlreadySettled(f"The delegation that asked for {row.id} has ended. Deny the request.")
     clear_overdue(tx, place.root)
     inside = [tx.need(DelegationRow, id) for id in place.delegations]
     payer = inside[0].payer if inside else row.actor

@@ -23,6 +23,7 @@ _IMAGE_TOKENS = {"openai": 50_000, "anthropic": 10_000}
 
 _IMAGES = ("image", "image_url", "input_image", "computer_screenshot")
 _UNSEEN = ("file", "input_file", "input_video", "video_url", "item_reference", "container_upload")
+_ATTACHMENT_FIELDS = ("source", "image_url", "video_url", "file", "file_data")
 _NESTING = ("messages", "input", "system", "content", "output", "source")
 _SCHEMA_FIELDS = ("tools", "functions", "response_format", "text", "output_config", "output_format")
 _STORED_STATE_FIELDS = ("previous_response_id", "conversation", "prompt")
@@ -51,7 +52,7 @@ def read_prompt(api: Api, fields: dict[str, Any], size: int) -> Prompt:
     tools = list(objects(fields.get("tools")))
     for part in _parts(fields):
         if part.get("type") in _IMAGES:
-            prompt.tokens += _IMAGE_TOKENS[api.maker] - len(json.encode(part))
+            prompt.tokens += _IMAGE_TOKENS[api.maker] - _attachment_size(part)
         elif _is_unseen(part):
             prompt.has_unseen_part = True
             prompt.tokens -= _attachment_size(part)
@@ -84,7 +85,7 @@ def _parts(fields: dict[str, Any]) -> Iterator[dict[str, Any]]:
             if name in outer and (name != "input" or outer is fields):
                 for part in objects(outer[name]):
                     yield part
-                    if part.get("type") not in _IMAGES and not _is_unseen(part):
+                    if "role" in part or not (part.get("type") in _IMAGES or _is_unseen(part)):
                         pending.append(part)
 
 
@@ -102,8 +103,10 @@ def _is_unseen(part: dict[str, Any]) -> bool:
 
 
 def _attachment_size(part: dict[str, Any]) -> int:
-    """The bytes of an inline file, which say nothing about its tokens."""
-    return len(json.encode(part)) if part.get("type") in ("document", *_UNSEEN) else 0
+    """The bytes of an inline file, which say nothing about its tokens. All beside it is text."""
+    if "role" in part or part.get("type") not in ("document", *_IMAGES, *_UNSEEN):
+        return 0
+    return sum(len(json.encode(part[name])) for name in _ATTACHMENT_FIELDS if name in part)
 
 
 def _uses_stored_state(fields: dict[str, Any]) -> bool:

@@ -423,7 +423,8 @@ CREATE TABLE requests (
     raised jsonb NOT NULL,
     note text,
     decided_by text,
-    decided_at timestamptz
+    decided_at timestamptz,
+    delegation text COLLATE "C"
 );
 CREATE INDEX requests_by_time ON requests (asked_at);
 CREATE INDEX requests_pending ON requests (envelope, actor) WHERE state = 'pending';

@@ -422,7 +422,8 @@ CREATE TABLE requests (
     raised TEXT NOT NULL,
     note TEXT,
     decided_by TEXT,
-    decided_at INTEGER
+    decided_at INTEGER,
+    delegation TEXT
 );
 CREATE INDEX requests_by_time ON requests (asked_at);
 CREATE INDEX requests_pending ON requests (envelope, actor) WHERE state = 'pending';
