@@ -37,6 +37,7 @@ SHAPES = {
     "FOCUS, gzipped": ("focus", 36, "gz"),
     "FOCUS, Parquet": ("focus", 36, "parquet"),
     "AWS CUR, 94 columns": ("cur", 86, "csv"),
+    "FOCUS, 1,900 tagged holds": ("focus", 36, "csv"),
     "FOCUS, 8 columns": ("focus", 0, "csv"),
     "Named columns, 3": ("named", 0, "csv"),
 }
@@ -160,7 +161,7 @@ def measure_rows(name, folder, rows, rounds):
     plain, url = folder / "bill.csv", str(folder / "ledger.db")
     named = {"amount_column": "Charge", "date_column": "When", "source": "vendor"}
     bare, ours, waits = [], [], []
-    with ledger_with_holds(url, HOLDS) as (em, holds):
+    with ledger_with_holds(url, 3800 if "tagged" in name else HOLDS) as (em, holds):
         total = write_bill(plain, layout, other_columns, rows, holds)
         path = apart(convert, plain, form)
         for _ in range(rounds):
@@ -212,7 +213,7 @@ def main(arguments=None):
         if options.only.lower() in name.lower():
             with tempfile.TemporaryDirectory() as folder:
                 measure_rows(name, Path(folder), options.rows, options.rounds)
-    if options.only in "holds":
+    if options.only in "waits":
         print(f"\nThe longest reserve in ms, while a bill names {MAX_HOLDS:,} holds.\n")
         print("| Store | All raised | The same again | All lowered |\n|---|--:|--:|--:|")
         with Postgres() as postgres, tempfile.TemporaryDirectory() as folder:

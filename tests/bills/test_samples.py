@@ -1,4 +1,8 @@
-"""Public bills, whose totals are known. They are not in the repository."""
+"""Public bills, whose totals are known. They are not in the repository.
+
+They come from the FinOps Foundation's sample data, specification and converters, and from the test
+data of koku, Keboola's AWS component, Google's aw-reporting and Fivetran's dbt package for ads.
+"""
 
 import gzip
 import os

@@ -25,6 +25,7 @@ class TallyQuery:
         may_be_micros = layout.micros is not False and options.micros is not False
         self._blanks = {
             **{role: self._cell(getattr(layout, role)) for role in _AS_WRITTEN},
+            "coarsen": "to_utc_day" if options.zones == ("UTC",) else "to_quarter_hour",
             "terms": self._terms(),
             "is_fraction": "coalesce(with_point, with_comma) % 1 <> 0"
             if may_be_micros or options.micros

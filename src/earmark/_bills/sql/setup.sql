@@ -25,6 +25,13 @@ CREATE MACRO to_quarter_hour(cell) AS CASE
     ELSE cell
 END;
 
+-- The same down to its day, for a plain time in UTC.
+CREATE MACRO to_utc_day(cell) AS CASE
+    WHEN regexp_full_match(cell, '\d{4}-\d\d-\d\d[T ]([01]\d|2[0-3])(:[0-5]\d){2}(\.0+)?Z?')
+        THEN left(cell, 10)
+    ELSE to_quarter_hour(cell)
+END;
+
 CREATE MACRO exact(number) AS TRY_CAST(number AS DECIMAL(38, 22));
 
 CREATE MACRO currency_sign(cell) AS regexp_extract(cell, '[A-Z]{0,2}\p{Sc}|[A-Za-z]{3}');

@@ -52,7 +52,7 @@ WITH terms AS (
 )
 SELECT
     CASE WHEN $must_be_dated AND NOT regexp_matches({date}, '\d') THEN error('undated')
-        ELSE to_quarter_hour({date}) END AS date,
+        ELSE {coarsen}({date}) END AS date,
     {period_start} AS period_start, {period_end} AS period_end,
     {currency} AS currency, sign, {provider} AS provider, {account} AS account,
     filled({invoice}) IS NOT NULL AS invoiced,
