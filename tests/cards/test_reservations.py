@@ -165,3 +165,31 @@ def test_only_an_open_hold_of_the_cards_own_can_be_attached(lead, agent):
     hold.commit()
     with pytest.raises(earmark.AlreadySettled):
         agent.cards.attach(CARD, hold.id)
+
+
+def test_a_stale_usage_source_declines_a_purchase(stripe, lead):
+    lead.sources.set("usage", "shop", mode="adds", max_age="5m")
+
+    assert stripe.ask(stripe.purchase().request(1_00)) == {"approved": False}
+
+
+def bill_for_today(lead, folder, amount, hold=""):
+    file, today = folder / "bill.csv", lead.journal()[-1].at.date()
+    file.write_text(f"day,cost,earmark:hold\n{today},{amount},{hold}\n")
+    lead.reconcile(file, "shop", source="cloud", amount_column="cost", date_column="day")
+
+
+def test_a_hold_that_a_bill_has_named_pays_for_no_purchase(stripe, lead, agent, tmp_path):
+    hold = agent.reserve("shop", 50)
+    bill_for_today(lead, tmp_path, 40, hold.id)
+
+    with pytest.raises(earmark.Invalid, match="something else"):
+        agent.cards.attach(CARD, hold)
+
+
+def test_another_providers_bill_adds_to_a_cards_spend(stripe, lead, tmp_path):
+    stripe.tell(stripe.transaction(30_00))
+    bill_for_today(lead, tmp_path, 25)
+    stripe.tell(stripe.transaction(1_00))
+
+    assert figures(lead, "shop")[0] == 56

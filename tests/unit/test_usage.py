@@ -160,3 +160,13 @@ def test_a_metered_run_counts_once_beside_the_bill_that_restates_it(em, clock):
     em.metered.reap({"vm": lambda hold: hold.id == run.id})
 
     assert spent(em) == 50
+
+
+def test_a_hold_that_a_stream_restates_and_a_bill_names_counts_once(em):
+    hold = em.reserve("p/cloud", 100)
+    hold.commit(100)
+    report(em, "stream", {20: 130}, source="usage table")
+
+    bill(em, hold, 110)
+
+    assert spent(em) == 130

@@ -157,8 +157,9 @@ class BudgetAudit:
                 inside = facts["delegation"]
                 above = (*self._delegations[inside]["above"], inside) if inside else ()
                 self._add(facts, above, facts["granted_at"], sums)
-                if facts["billed"] is None:
-                    self._usage.note_booked(facts["home"], facts["granted_at"], sums["spent"])
+                if facts["card"] is None:
+                    where = facts["home"], facts["granted_at"], facts["billed"] is not None
+                    self._usage.note_booked(*where, sums["spent"])
 
     def _hold_after(self, facts: Facts | None, event: StoredEntry) -> Facts | None:
         data, kind = event.data, event.kind

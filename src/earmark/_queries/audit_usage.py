@@ -36,6 +36,7 @@ class UsageAudit:
         """Set this once all events are replayed."""
         self._rows: dict[Key, UsageRow] = {}
         self._booked: defaultdict[tuple[str, Micros], Counter[Micros]] = defaultdict(Counter)
+        self._matched = self._booked.copy()
 
     def replay(self, event: StoredEntry) -> None:
         whose = event.data["source"], event.data["period"], event.subject
@@ -45,10 +46,12 @@ class UsageAudit:
             if row.says_nothing:
                 del self._rows[UsageRow.key_of(row)]
 
-    def note_booked(self, home: str, at: Micros, amount: Units) -> None:
+    def note_booked(self, home: str, at: Micros, is_matched: bool, amount: Units) -> None:
         for path in reversed(prefixes(home)) if self._restating else ():
             if (month := self._month(path, at)) in self._restating:
-                self._booked[month][noon_of(at, self._zone(path))] += amount
+                (self._matched if is_matched else self._booked)[month][
+                    noon_of(at, self._zone(path))
+                ] += amount
                 return
 
     def problems(self) -> Iterator[str]:
@@ -91,11 +94,12 @@ class UsageAudit:
     @cached_property
     def _months(self) -> dict[tuple[str, Micros], RestatedMonthRow]:
         return {
-            (path, start): RestatedMonthRow(
-                path, start, start, days_of(usage, self._booked[path, start], self._zone(path))
-            )
-            for (path, start), usage in self._restating.items()
+            month: RestatedMonthRow(*month, month[1], self._days(month, usage))
+            for month, usage in self._restating.items()
         }
+
+    def _days(self, month: tuple[str, Micros], usage: list[UsageRow]) -> tuple[Day, ...]:
+        return days_of(usage, self._booked[month], self._matched[month], self._zone(month[0]))
 
     def _month(self, path: str, at: Micros) -> tuple[str, Micros]:
         return path, period_bounds("month", self._zone(path), at)[0]

@@ -94,10 +94,14 @@ def revise(
         state = "invoiced"
     parts = _with_spans(old.after.parts if statement.spans else (), spans, state)
     hold_ids = tuple(sorted({id for id, _ in to_holds}))
+    # Only the provider's tags show that all holds are marked. Any agent can write a label.
+    is_tagged = any(charges.hold for charges in statement.charges) or (
+        bool(statement.spans) and old.before is not None and old.before.unmatched == "add"
+    )
     after = replace(
         old.after,
         state=min((part.state for part in parts), key=STATES.index),
-        unmatched=unmatched or ("add" if hold_ids else "restate"),
+        unmatched=unmatched or ("add" if hold_ids and is_tagged else "restate"),
         holds=len(hold_ids),
         total=to_holds.total() + to_envelopes.total(),
         tz=tz,

@@ -100,11 +100,10 @@ def match_bill(
     if not (billed or final or before.billed is not None or before.state == "committed"):
         return before
     own = before.actual if before.billed is None else before.unbilled
-    if before.billed is None:  # From now on it is compared by itself, not with its month.
-        note_booked(tx, place, before.granted_at, -(before.actual or 0))
-    elif billed is None:
-        note_booked(tx, place, before.granted_at, before.actual or 0)
     hold = replace(before, billed=billed, billed_final=final, doubted=True)
+    if (before.billed is None) != (billed is None):  # A matched hold is compared by itself.
+        note_booked(tx, place, before, -(before.actual or 0))
+        note_booked(tx, place, hold, before.actual or 0)
     tx.put(hold := replace(hold, unbilled=None if billed is None else own))
     data = {"billed": None if billed is None else amount_text(billed), "final": final}
     tx.emit("hold.billed", hold.envelope, data | {"source": source}, id)
@@ -176,8 +175,7 @@ def settle(
         data = {"overage": amount_text(overage), "actual": amount_text(actual), "unit": place.unit}
         tx.emit("alert.overage", hold.envelope, data, hold.id)
     spent = actual - (before.actual or 0)
-    if hold.billed is None:
-        note_booked(tx, place, hold.granted_at, spent)
+    note_booked(tx, place, hold, spent)
     needs_recount = bool(spent) and precedes_a_refund(before, place)
     if later is not None:
         later.append(Correction(place, hold, spent, posted=not needs_recount))
@@ -262,7 +260,7 @@ def enter_booking(tx: Tx, place: Place, new: HoldRow, at: Micros) -> HoldRow:
     if hold.amount < 0:
         lock_tree(tx, root.path)
         tx.put(replace(root, refunds=root.refunds + 1))
-    note_booked(tx, place, at, hold.amount)
+    note_booked(tx, place, hold, hold.amount)
     tx.emit("spend.booked", hold.envelope, {**description(hold), "at": to_datetime(at)}, hold.id)
     post(tx, place, Move(at, hold.payer, spent=hold.amount))
     return hold

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from earmark._rules.base import Columns, Lookup, Tx
 from earmark._rules.budgets.counting import post_delegated_spend, with_alerts
 from earmark._rules.budgets.places import Place, envelopes_down_to, lock_tree
-from earmark._rules.budgets.rows import ALL_ACTORS, Ceiling, CounterRow, EnvelopeRow
+from earmark._rules.budgets.rows import ALL_ACTORS, Ceiling, CounterRow, EnvelopeRow, HoldRow
 from earmark._rules.budgets.usage_rows import (
     AddedUsage,
     Day,
@@ -38,12 +38,13 @@ _Moved: TypeAlias = dict[CounterKey, tuple[EnvelopeRow, Ceiling]]
 
 class _Booked(Columns, frozen=True):
     home: str
+    is_matched: int
     at: Micros
     spent: Units
 
 
 class UnbilledSpend(Lookup[_Booked], frozen=True):
-    sql_name = "unbilled_spend"
+    sql_name = "restated_spend"
     returns = _Booked
 
     root: str
@@ -89,16 +90,17 @@ def set_usage(tx: Tx, rows: Sequence[UsageRow]) -> None:
         tx.put(with_alerts(tx, envelope, ceiling, tx.need(CounterRow, *key)))
 
 
-def note_booked(tx: Tx, place: Place, at: Micros, change: Units) -> None:
-    """Spend that no bill has matched moves the gap to the bill that restates it, if one does."""
-    if not change or _restating_month(tx, place.envelopes, at) is None:
+def note_booked(tx: Tx, place: Place, hold: HoldRow, change: Units) -> None:
+    """Spend moves the gap to whatever restates it. A card's is its issuer's word already."""
+    at, part = hold.granted_at, "booked" if hold.billed is None else "matched"
+    if not change or hold.card or _restating_month(tx, place.envelopes, at) is None:
         return
     lock_tree(tx, place.root)
     if before := _restating_month(tx, place.envelopes, at):
         noon = noon_of(at, _restating_zone(tx, before.envelope))
         days = {day.noon: day for day in before.days}
         day = days.pop(noon, Day(noon))
-        day = replace(day, booked=amount_text(units_of(day.booked) + change))
+        day = replace(day, **{part: amount_text(units_of(getattr(day, part)) + change)})
         after = replace(before, days=tuple(sorted([*days.values(), day], key=lambda d: d.noon)))
         tx.put(after)
         _shift(tx, after.envelope, partial(_gap_change, before, after), restated=True)
@@ -126,7 +128,8 @@ def _restate(tx: Tx, months: set[_Month]) -> list[tuple[RestatedMonthRow, Restat
         before = stored or RestatedMonthRow(path, *period_bounds("month", tz, start))
         befores[path, start] = before
         usage = tx.scan(RestatingUsage(path, start, before.ends_at))
-        (tx.put if usage else tx.delete)(replace(before, days=days_of(usage, before.booked, tz)))
+        days = days_of(usage, before.booked, before.matched, tz)
+        (tx.put if usage else tx.delete)(replace(before, days=days))
         if bool(usage) != bool(stored):  # Its bookings now count in another envelope's month.
             to_rebook.update(
                 (above.path, period_bounds("month", above.restates_in, at)[0])
@@ -146,12 +149,12 @@ def _restate(tx: Tx, months: set[_Month]) -> list[tuple[RestatedMonthRow, Restat
 
 def _rebooked(tx: Tx, month: RestatedMonthRow) -> RestatedMonthRow:
     path, span = month.envelope, (month.starts_at, month.ends_at)
-    tz, booked = _restating_zone(tx, path), Counter[Micros]()
+    tz, booked, matched = _restating_zone(tx, path), Counter[Micros](), Counter[Micros]()
     for spend in list(tx.stream(UnbilledSpend(root_of(path), path, *span))):
         nearest = _restating_month(tx, envelopes_down_to(tx, spend.home), spend.at)
         if nearest and nearest.envelope == path:
-            booked[noon_of(spend.at, tz)] += spend.spent
-    return replace(month, days=days_of(tx.scan(RestatingUsage(path, *span)), booked, tz))
+            (matched if spend.is_matched else booked)[noon_of(spend.at, tz)] += spend.spent
+    return replace(month, days=days_of(tx.scan(RestatingUsage(path, *span)), booked, matched, tz))
 
 
 def _restating_month(tx: Tx, envelopes: list[EnvelopeRow], at: Micros) -> RestatedMonthRow | None:

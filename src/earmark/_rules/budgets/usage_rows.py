@@ -1,7 +1,7 @@
 """Spend that bills and usage tables report, and how it compares with what was booked."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable
 from typing import Literal, TypeAlias, TypeVar
 
 from msgspec import Struct
@@ -46,6 +46,8 @@ class Day(Struct, frozen=True, gc=False):
     streamed: str = "0"
     billed: str = "0"
     final: bool = False
+    matched: str = "0"
+    """Bookings that a bill names one by one. Only a stream restates these too."""
 
 
 class RestatedMonthRow(Row, frozen=True):
@@ -64,20 +66,24 @@ class RestatedMonthRow(Row, frozen=True):
     def booked(self) -> Counter[Micros]:
         return Counter({day.noon: units_of(day.booked) for day in self.days})
 
+    @property
+    def matched(self) -> Counter[Micros]:
+        return Counter({day.noon: units_of(day.matched) for day in self.days})
+
     def gaps(self, group_of: Callable[[Micros], G]) -> Counter[G]:
         """What each group of days counts beyond its bookings.
 
         Days are compared as a group, since a provider may bill on Tuesday what was booked on
         Monday. Only a final bill counts for less than was booked.
         """
-        sums: defaultdict[tuple[G, bool], list[Units]] = defaultdict(lambda: [0, 0, 0])
+        sums: defaultdict[tuple[G, bool], list[Units]] = defaultdict(lambda: [0] * 4)
         for day in self.days:
             totals = sums[group_of(day.noon), day.final]
-            for index, text in enumerate((day.booked, day.streamed, day.billed)):
+            for index, text in enumerate((day.booked, day.streamed, day.billed, day.matched)):
                 totals[index] += units_of(text)
         gaps: Counter[G] = Counter()
-        for (group, final), (booked, streamed, billed) in sums.items():
-            booked = max(0, booked)
+        for (group, final), (booked, streamed, billed, matched) in sums.items():
+            booked, streamed = max(0, booked), streamed - max(0, matched)
             gaps[group] += (max(0, billed) if final else max(booked, streamed, billed)) - booked
         return gaps
 
@@ -120,19 +126,24 @@ def noon_of(at: Micros, tz: str) -> Micros:
     return period_bounds("day", tz, at)[0] + 12 * HOUR
 
 
-def days_of(usage: Iterable[UsageRow], booked: Mapping[Micros, Units], tz: str) -> tuple[Day, ...]:
+def days_of(
+    usage: Iterable[UsageRow], booked: Counter[Micros], matched: Counter[Micros], tz: str
+) -> tuple[Day, ...]:
     said: defaultdict[Micros, Counter[str]] = defaultdict(Counter)
     for row in usage:
         said[noon_of(row.at, tz)][row.mode] += row.amount
     return tuple(
         Day(
             noon,
-            amount_text(booked.get(noon, 0)),
+            amount_text(booked[noon]),
             amount_text(said[noon]["stream"]),
             amount_text(said[noon]["bill"] + said[noon]["final"]),
             "final" in said[noon] and "bill" not in said[noon],
+            amount_text(matched[noon]),
         )
-        for noon in sorted(said.keys() | {noon for noon, amount in booked.items() if amount})
+        for noon in sorted(
+            said.keys() | {noon for noon, amount in [*booked.items(), *matched.items()] if amount}
+        )
     )
 
 

@@ -26,7 +26,7 @@ from earmark._rules.cards.reservations import adopt, reservation_for
 from earmark._rules.cards.rows import Answer, AuthRow, CardRow, OnCard, Purchase, Report
 from earmark._rules.freezes import refuse_if_frozen
 from earmark._values.amounts import Units, parse_amount, to_decimal
-from earmark.errors import Frozen, NoRoom
+from earmark.errors import Frozen, NoRoom, Outdated
 
 
 class Authorize(OnCard[Units | None], frozen=True):
@@ -107,8 +107,9 @@ def _grant(tx: Tx, command: Authorize, auth: AuthRow) -> Units:
     try:
         refuse_if_frozen(tx, account.place.path)
         granted = _what_fits(tx, command, account, held, spare)
-    except (NoRoom, Frozen) as refusal:
-        raise _Declined("frozen" if isinstance(refusal, Frozen) else "no room") from None
+    except (NoRoom, Frozen, Outdated) as refusal:
+        why = {Frozen: "frozen", Outdated: "its usage source is stale"}
+        raise _Declined(why.get(type(refusal), "no room")) from None
 
     tx.put(auth := _answered(auth, command, granted))
     data = auth.facts(granted) | {"request": command.request}

@@ -42,7 +42,7 @@ def attach_hold(command: AttachHold, tx: Tx) -> HoldInfo:
             f"Hold {hold.id} is {hold.state}, so it can't pay for a purchase. Reserve anew.",
             hold=hold.info(place.unit, tx.now),
         )
-    if hold.guarded:
+    if hold.guarded or hold.billed is not None:
         raise Invalid(
             f"Hold {hold.id} pays for something else already. Reserve anew.", field="hold"
         )

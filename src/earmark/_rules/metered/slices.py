@@ -144,6 +144,5 @@ class Slicer:
         about, tx.about = tx.about, self._row.id
         tx.emit(kind, hold.envelope, data, hold.id, self._row.owner)
         tx.about = about
-        if hold.billed is None:
-            note_booked(tx, self._place, hold.granted_at, change.get("spent", 0))
+        note_booked(tx, self._place, hold, change.get("spent", 0))
         post(tx, self._place, Move(hold.granted_at, hold.payer, **change))

@@ -15,12 +15,14 @@ WHERE TRUE
     AND under(envelope, :path) -- optional
 ;
 
--- name: unbilled_spend
-SELECT home, min(granted_at) AS at, exact_sum(actual) AS spent
+-- name: restated_spend
+SELECT
+    home, CASE WHEN billed IS NULL THEN 0 ELSE 1 END AS is_matched,
+    min(granted_at) AS at, exact_sum(actual) AS spent
 FROM holds
 WHERE root = :root AND granted_at >= :since AND granted_at < :until AND under(home, :path)
-    AND state = 'committed' AND billed IS NULL
-GROUP BY home, quarter_hour(granted_at);
+    AND state = 'committed' AND card IS NULL
+GROUP BY home, 2, quarter_hour(granted_at);
 
 -- name: all_usage
 SELECT * FROM usage;
