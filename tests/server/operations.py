@@ -93,10 +93,11 @@ def good_calls(webhook_url):
         ("reapers/put-off", "manage:*", _id_from("metered/reserve", turn="t1", failure="Timeout")),
         ("metered/confirm", MANAGE, _id_from("metered/reserve")),
 
-        ("cards/set", ADMIN, _IN_P | {"card": "ic_1", "actor": "agent-a"}),
+        _RESERVE,
+        ("cards/set", ADMIN,
+            lambda made: _IN_P | {"card": "ic_1", "actor": made["reserve"]["actor"]}),
         ("cards/list", CALL, _UNDER_P),
         ("cards/unbooked", ADMIN, {}),
-        _RESERVE,
         ("cards/attach", SPEND, lambda made: {"card": "ic_1", "hold": made["reserve"]["id"]}),
         ("cards/disable", ADMIN, {"card": "ic_1"}),
 

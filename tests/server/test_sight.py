@@ -21,7 +21,7 @@ def fill(em, name):
     em.envelopes.set(name, cap=1000, alert_at="1%")
     em.reserve(name, 10, note=em.actor, key=em.actor).commit(20)
     em.reserve(name, 30, note=em.actor)
-    em.metered.reserve(name, 0, "1h", reaper="vm", note=em.actor)
+    em.metered.reserve(name, 1, "1h", reaper="vm", note=em.actor)
     em.sources.set(name, name, mode="adds")
     em.cards.set(f"ic_{em.actor}", name, em.actor)
     import_total(em, name, 50, source=em.actor)
@@ -95,7 +95,7 @@ def test_an_action_shows_only_its_own_kind_of_thing(agent, operator):
 @on_sqlite
 def test_refusals_say_nothing_of_what_lies_outside(api, token, operator):
     narrow, outside = api.with_token(token), operator.acting_as("stranger")
-    hold = outside.reserve("org", 4200)
+    hold = outside.reserve("org", 4198)
     outside.facts.observe(NEXT_DOOR, 1)
     operator.facts.observe(f"{OWN}/diagnosis", 1, based_on=[NEXT_DOOR])
     assert_blind(json.dumps(narrow.answer("facts/get", {"name": f"{OWN}/diagnosis"})))

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from earmark._engine.operations import RULES
 from earmark._queries import access, listings, metered, planning, shared
 from earmark._queries.bills import ListBills
+from earmark._queries.cards import ListCards
 from earmark._queries.estimates import ListEstimates
 from earmark._queries.journal import JournalPage, ReadJournal, read_journal
 from earmark._queries.sources import ListSources
@@ -23,6 +24,7 @@ from earmark.errors import NotFound
 
 LISTED: dict[type, Action] = {
     ListStatuses: "spend",
+    ListCards: "spend",
     ListEstimates: "spend",
     ListBills: "spend",
     ListSources: "spend",
