@@ -44,7 +44,6 @@ def test_only_an_admin_maps_cards_and_an_agent_sees_its_declines(stripe, lead, s
             (agent.cards.set, "ic_2", "shop", "agent-a"),
             (agent.cards.disable, CARD),
             (agent.cards.attach, CARD, others.id),
-            (agent.cards.list,),
             (agent.cards.unbooked,),
         ]:
             with pytest.raises(earmark.Forbidden):

@@ -102,7 +102,7 @@ def good_calls(webhook_url):
         ("cards/disable", ADMIN, {"card": "ic_1"}),
 
         ("sources/set", MANAGE, _NAMED | _IN_P | {"mode": "adds"}),
-        ("sources/capture", MANAGE, _NAMED | {"changes": [_USAGE]}),
+        ("sources/capture", MANAGE, _NAMED | {"feed": "usage", "changes": [_USAGE]}),
         ("sources/progress", MANAGE, _NAMED),
         ("sources/refile", MANAGE, _NAMED),
         ("sources/get", CALL, _NAMED),

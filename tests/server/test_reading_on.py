@@ -39,7 +39,7 @@ def test_every_list_reads_the_same_in_pages(api, operator, clock):
         clock.advance(number % 2)
 
     for operation in [name for name, route in ROUTES.items() if route.page_size]:
-        if operation in ("estimates", "sources/flagged", "cards/unbooked"):
+        if operation in ("estimates", "sources/flagged", "cards/unbooked", "bills/list"):
             continue  # This scene has too few.
         arguments = {"name": "q/history"} if operation == "records/history" else {}
         for caller in (api, narrow):

@@ -95,7 +95,7 @@ def test_an_action_shows_only_its_own_kind_of_thing(agent, operator):
 @on_sqlite
 def test_refusals_say_nothing_of_what_lies_outside(api, token, operator):
     narrow, outside = api.with_token(token), operator.acting_as("stranger")
-    hold = outside.reserve("org", 4198)
+    hold = outside.reserve("org", 4138)
     outside.facts.observe(NEXT_DOOR, 1)
     operator.facts.observe(f"{OWN}/diagnosis", 1, based_on=[NEXT_DOOR])
     assert_blind(json.dumps(narrow.answer("facts/get", {"name": f"{OWN}/diagnosis"})))

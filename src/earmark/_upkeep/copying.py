@@ -22,7 +22,8 @@ _STATISTICS = ("presence", "friction")
 
 def tables() -> dict[str, type[Row]]:
     import_module("earmark._engine.operations")  # Which loads every rule, and so every row.
-    kinds = sorted(_kinds_of(Row), key=lambda kind: len(kind.__struct_fields__))
+    stored = (kind for kind in _kinds_of(Row) if kind.__module__.startswith("earmark._rules"))
+    kinds = sorted(stored, key=lambda kind: len(kind.__struct_fields__))
     return {kind.table: kind for kind in kinds}  # Some read only a part of their table.
 
 

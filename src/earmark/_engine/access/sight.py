@@ -120,11 +120,12 @@ def _without_foreign_names(event: Event, scope: Scope) -> Event:
     foreign = {
         field
         for field, actions in _NAMES_IN_EVENTS.items()
-        if (name := event.data.get(field)) and not _is_own(name, actions, scope)
+        if (name := event.data.get(field)) and not _is_own(name, event, actions, scope)
     }
     return replace(event, data=event.data | dict.fromkeys(foreign)) if foreign else event
 
 
-def _is_own(name: str, actions: tuple[Action, ...], scope: Scope) -> bool:
-    """A metered hold's id stands only on events of its own envelope."""
-    return bool(_METERED_ID.fullmatch(name)) or any(scope.sees(each, name) for each in actions)
+def _is_own(name: str, event: Event, actions: tuple[Action, ...], scope: Scope) -> bool:
+    """The id of a metered hold or a card stands only on events of its own envelope."""
+    is_id = _METERED_ID.fullmatch(name) or name == event.data.get("card")
+    return bool(is_id) or any(scope.sees(each, name) for each in actions)

@@ -15,7 +15,7 @@ from earmark._rules.bills.restating import zone_of
 from earmark._rules.bills.revisions import Revision
 from earmark._rules.bills.rows import BillRow
 from earmark._rules.budgets.rows import EnvelopeRow, HoldRow
-from earmark._rules.budgets.usage import UnbilledSpend
+from earmark._rules.budgets.usage import RestatedSpend
 from earmark._rules.budgets.usage_rows import RestatedMonthRow, RestatedMonths
 from earmark._values.amounts import Units, units_of
 from earmark._values.names import root_of
@@ -75,8 +75,8 @@ class Reckoning:
     def _unbilled(self, period: str) -> Units:
         """The month's bookings that no bill names, less those that bills restate."""
         path, (since, until) = self._home.path, parse_span(period, self._home.tz)
-        stored = self._tx.stream(UnbilledSpend(root_of(path), path, since, until))
-        booked = sum(each.spent for each in stored)
+        stored = self._tx.stream(RestatedSpend(root_of(path), path, since, until))
+        booked = sum(each.spent for each in stored if not each.is_matched)
         for before, after in self._pairs:  # The store doesn't have this rule's changes yet.
             if since <= before.granted_at < until:
                 booked += _booked(after) - _booked(before)

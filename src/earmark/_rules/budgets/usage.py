@@ -43,7 +43,7 @@ class _Booked(Columns, frozen=True):
     spent: Units
 
 
-class UnbilledSpend(Lookup[_Booked], frozen=True):
+class RestatedSpend(Lookup[_Booked], frozen=True):
     sql_name = "restated_spend"
     returns = _Booked
 
@@ -150,7 +150,7 @@ def _restate(tx: Tx, months: set[_Month]) -> list[tuple[RestatedMonthRow, Restat
 def _rebooked(tx: Tx, month: RestatedMonthRow) -> RestatedMonthRow:
     path, span = month.envelope, (month.starts_at, month.ends_at)
     tz, booked, matched = _restating_zone(tx, path), Counter[Micros](), Counter[Micros]()
-    for spend in list(tx.stream(UnbilledSpend(root_of(path), path, *span))):
+    for spend in list(tx.stream(RestatedSpend(root_of(path), path, *span))):
         nearest = _restating_month(tx, envelopes_down_to(tx, spend.home), spend.at)
         if nearest and nearest.envelope == path:
             (matched if spend.is_matched else booked)[noon_of(spend.at, tz)] += spend.spent
