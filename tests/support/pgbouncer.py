@@ -43,6 +43,10 @@ class PgBouncer:
     def in_front_of(self, url):
         return url.replace(f":{self._server_port}/", f":{self.port}/")
 
+    def log(self):
+        path = self._folder / "log"
+        return path.read_text() if path.exists() else ""
+
     def __enter__(self):
         return self
 
@@ -53,7 +57,6 @@ class PgBouncer:
 
     def _listens(self):
         if self._process.poll() is not None:
-            log = self._folder / "log"
-            raise RuntimeError(f"pgbouncer ended: {log.read_text() if log.exists() else ''}")
+            raise RuntimeError(f"pgbouncer ended: {self.log()}")
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0

@@ -99,7 +99,7 @@ class Engine:
                 outcome = run_rule(asked, tx, admit(asked, tx))
             except EarmarkError as refusal:
                 outcome = refusal  # Raising it here would cost a sound connection.
-            connection.rollback()
+            connection.end_snapshot()
             return outcome
 
         deadline = time.monotonic() + self.timeout

@@ -108,6 +108,9 @@ class Connection(Protocol):
 
     def begin_snapshot(self, deadline: float) -> Header: ...
 
+    def end_snapshot(self) -> None:
+        """Returns once no failover can take back what the snapshot showed."""
+
     def journal_end(self, deadline: float) -> int:
         """A cursor at or before which no event is still to appear."""
 

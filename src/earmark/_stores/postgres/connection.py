@@ -33,14 +33,23 @@ _PLANNING = """
     set_config('statement_timeout', $1, true)"""
 _TRY_LOCK = """CASE WHEN exclusive THEN pg_try_advisory_xact_lock(id)
     ELSE pg_try_advisory_xact_lock_shared(id) END"""
-_START_READING = f"SELECT {_PLANNING}, set_config('plan_cache_mode', 'force_custom_plan', true)"
-_START_WRITING = f"""SELECT {_PLANNING},
+# A commit's wait for the standby can be cancelled, and only a warning says so.
+_DURABLY = """set_config('client_min_messages', 'warning', true),
+    CASE WHEN current_setting('synchronous_commit') <> 'remote_apply'
+        THEN set_config('synchronous_commit', 'on', true) END"""
+_IS_REPLICATED = "current_setting('synchronous_standby_names') <> ''"
+_ROLE = f"pg_is_in_recovery(), {_IS_REPLICATED}"
+# A commit whose wait was cut short is visible, though a failover would lose it. Only a transaction
+# that has logged something waits for the standby, and then for all that it can have seen.
+_WAIT_FOR_STANDBY = f"""SELECT {_DURABLY}, pg_logical_emit_message(true, 'earmark', '')
+    WHERE {_IS_REPLICATED} AND NOT pg_is_in_recovery()"""
+_START_READING = f"""SELECT {_ROLE}, {_PLANNING},
+    set_config('plan_cache_mode', 'force_custom_plan', true)"""
+_START_WRITING = f"""SELECT {_ROLE}, {_PLANNING}, {_DURABLY},
     set_config('plan_cache_mode', 'force_generic_plan', true),
     set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
     set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true),
     set_config('idle_in_transaction_session_timeout', '{PAUSED_CLIENT_SECONDS}s', true),
-    CASE current_setting('synchronous_commit')
-        WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END,
     set_config('lock_timeout', $2, true),
     to_json(ARRAY(
         SELECT id FROM unnest($3::bigint[], $4::boolean[]) AS wanted (id, exclusive)
@@ -78,6 +87,7 @@ class PostgresConnection:
         self._wire, self._address = wire, address
         self._deadline = 0.0
         self._cursors = count()
+        self._is_replicated = False
 
     def begin(
         self,
@@ -118,10 +128,18 @@ class PostgresConnection:
         ]
         return self._read(opening, (), ())[1].header
 
+    def end_snapshot(self) -> None:
+        if self._is_replicated:
+            self._commit([])
+        else:
+            self.rollback()
+
     def journal_end(self, deadline: float) -> int:
         # Cursors are handed out before the commit. Whoever has an earlier one than the last
         # that we can see is writing to the journal now, so wait for just those writers.
-        end, writers = self._wire.value(_JOURNAL_WRITERS, (), deadline)
+        # A pooler may take the snapshot to the next primary, so the end waits for the standby here.
+        seen, _ = self._wire.run([(_JOURNAL_WRITERS, ()), (_WAIT_FOR_STANDBY, ())], deadline)
+        end, writers = msgspec.json.decode(seen.get_value(0, 0) or b"")
         while writers:
             if time.monotonic() > deadline:
                 raise Interrupted("a transaction that writes to the journal is stuck")
@@ -154,8 +172,7 @@ class PostgresConnection:
         self._wire.send(_write_statements(changes), self._deadline)
 
     def commit(self, changes: Changes) -> None:
-        deadline = max(self._deadline, time.monotonic() + _GRACE_SECONDS)
-        self._wire.run([*_write_statements(changes), ("COMMIT", ())], deadline)
+        self._commit(_write_statements(changes))
 
     def rollback(self) -> None:
         if self._wire.in_transaction:
@@ -171,12 +188,21 @@ class PostgresConnection:
     def close(self) -> None:
         self._wire.close()
 
+    def _commit(self, writes: list[Statement]) -> None:
+        if self._is_replicated and not writes:
+            writes = [(_WAIT_FOR_STANDBY, ())]
+        deadline = max(self._deadline, time.monotonic() + _GRACE_SECONDS)
+        self._wire.run([*writes, ("COMMIT", ())], deadline)
+
     def _read(
         self, opening: list[Any], keys: Collection[Key], scans: Collection[Scan[Any]]
     ) -> tuple[Any, Loaded]:
         reads = _Reads(keys, scans)
         statements = [*opening, reads.statement(with_header=True)]
         opened, result = self._wire.run(statements, self._deadline)
+        is_standby, self._is_replicated = (opened.get_value(0, n) == b"t" for n in (0, 1))
+        if is_standby:
+            raise Interrupted("it is a standby, not the primary")
         header: Header = _decoded(Header, 0, result.get_value(0, 0))
         return opened, Loaded(header.checked(self._address), *reads.decode(result, first_column=1))
 

@@ -15,6 +15,8 @@ from earmark.errors import Invalid
 
 _OUR_FAULT = re.compile(r"authentication failed|no password supplied|does not exist|pg_hba\.conf")
 _DEFAULTS = {"application_name": "earmark", "keepalives_idle": 10, "keepalives_interval": 5}
+# Otherwise the first host is kept even if it is a standby, and a dead one uses up the timeout.
+_AMONG_HOSTS = {"target_session_attrs": "primary", "connect_timeout": 2}
 
 
 class PostgresStore:
@@ -33,7 +35,8 @@ class PostgresStore:
             ) from None
         port = f":{shown['port']}" if shown["port"] else ""
         self.address = f"postgresql://{shown['host']}{port}/{shown['dbname']}"
-        self._options: dict[str, Any] = {**_DEFAULTS, **given, "client_encoding": "UTF8"}
+        defaults = {**_DEFAULTS, **(_AMONG_HOSTS if "," in shown["host"] else {})}
+        self._options: dict[str, Any] = {**defaults, **given, "client_encoding": "UTF8"}
         self._preparation = Preparation()
         self._ready = False
 

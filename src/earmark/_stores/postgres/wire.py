@@ -24,6 +24,7 @@ Statement: TypeAlias = tuple[str, Sequence[bytes | None]]
 _MAX_PREPARED = 200
 _REUSED = ("SELECT", "WITH", "BEGIN", "COMMIT")
 _PREPARED_ELSEWHERE = ("26000", "42P05")
+_CUT_SHORT = "SyncRepWaitForLSN"  # Its warning has no code of its own, and the text is translated.
 _SYNC, _ERROR = pq.ExecStatus.PIPELINE_SYNC, pq.ExecStatus.FATAL_ERROR
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
@@ -45,6 +46,8 @@ class Wire:
         self._preparation = preparation
         self._prepared: set[bytes] = set()
         self._unanswered = 0
+        self._notices_from = sources = set[str | None]()
+        connection.add_notice_handler(lambda notice: sources.add(notice.source_function))
         self._selector = _Selector()
         self._selector.register(self._pg.socket, selectors.EVENT_READ)
         self._pg.enter_pipeline_mode()
@@ -73,6 +76,8 @@ class Wire:
                 if failure.sqlstate in _PREPARED_ELSEWHERE:
                     self._preparation.works = False
                 raise translated(failure, self._address)
+        if _CUT_SHORT in self._notices_from:
+            raise Interrupted("its wait for the standby was cancelled")
         if statements[-1][0] == "COMMIT" and results[-1].command_status != b"COMMIT":
             raise Interrupted("it rolled the transaction back")
         return [result for result in results if result.nfields]

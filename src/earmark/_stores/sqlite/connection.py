@@ -105,6 +105,9 @@ class SqliteConnection:
             self._db.execute("BEGIN")
             return self._header()
 
+    def end_snapshot(self) -> None:
+        self.rollback()
+
     def journal_end(self, deadline: float) -> int:
         with self._translated:
             return self._db.execute("SELECT max(seq) FROM journal").fetchone()[0] or 0
