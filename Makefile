@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench postgres
+.PHONY: demo test cluster-test lint bench postgres
 
 # The demo has an environment of its own, so that it needn't wait for the test tools.
 demo: .venv-demo/installed
@@ -9,6 +9,10 @@ demo: .venv-demo/installed
 
 test: .venv/installed postgres
 	$(BIN)/pytest -n auto $(ARGS)
+
+# Needs the programs that docs/cluster.md lists.
+cluster-test: .venv/installed
+	EARMARK_TESTS_NEED_ALL_PROGRAMS=1 $(BIN)/pytest --capture=no tests/cluster $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .
