@@ -8,6 +8,7 @@ import pytest
 import earmark
 from tests.support.pgbouncer import PgBouncer
 from tests.support.postgres import Postgres, memory_folder
+from tests.support.servers import serving
 from tests.support.waiting import in_background, once_available, until
 
 
@@ -148,6 +149,23 @@ def test_of_several_hosts_the_primary_is_chosen(primary, em):
             other.reserve("team", 4)
 
     assert em.status("team").reserved == 4
+
+
+def test_a_server_that_waits_for_its_store_does_not_blame_only_a_lock(primary, em):
+    with (
+        serving(primary.url()) as server,
+        once_available(
+            earmark.connect, server.url, actor="agent-b", token=server.token, timeout=2
+        ) as remote,
+    ):
+        primary.crash()
+        # The server's own word that time is up may come first.
+        until(
+            lambda: (
+                "store is slow or down" in str(in_background(remote.reserve, "team", 1).exception())
+            )
+        )
+        primary.start()
 
 
 def test_a_client_carries_on_through_the_errors_of_a_pooler(primary, em):

@@ -29,6 +29,7 @@ from earmark.errors import EarmarkError, Forbidden, Invalid, Unavailable
 
 T = TypeVar("T")
 
+_PENDING = "its store is slow or down, or another process, perhaps a paused one, holds a lock"
 _GRACE_SECONDS = 1
 """For the server's own word that time is up, which says more than silence."""
 
@@ -148,7 +149,7 @@ class Remote:
 
     def _take(self, job: Job[Any], answer: Answer) -> None:
         if answer.pending:
-            mark([job], "another process, perhaps a paused one, holds its lock", resent=True)
+            mark([job], _PENDING, resent=True)
             return self._blocked.add(job)
         try:
             job.answer = _result(job.command, answer)
