@@ -15,9 +15,12 @@ class Place:
     path: str
     parent: "Place | None"
 
+    def __post_init__(self):
+        self._lineage = [self, *(self.parent.lineage() if self.parent else ())]
+
     def lineage(self):
         """Itself, and everything above it."""
-        return [self, *(self.parent.lineage() if self.parent else ())]
+        return self._lineage
 
 
 @dataclass(eq=False, repr=False)
@@ -43,6 +46,8 @@ class Delegation(Place):
     expires_at: datetime
     state: str = "open"
     id: Id = field(default_factory=Id)
+    counts_at: datetime | None = None
+    """Only a clock that jumps back can leave it counting in a period other than the present."""
 
 
 @dataclass(eq=False, repr=False)

@@ -72,7 +72,8 @@ def usage(books, place, span=FOR_GOOD, actor=None):
             spent = max(ZERO, spent + hold.actual)
     reserved = sum(hold.amount for hold in holds if hold.is_open)
     for delegation in books.delegations:
-        if delegation.state == "open" and counts(delegation, delegation.parent, books.clock.now):
+        moment = delegation.counts_at or books.clock.now
+        if delegation.state == "open" and counts(delegation, delegation.parent, moment):
             spent_inside, reserved_inside, _ = usage(books, delegation)
             books.reach("delegation overspent", spent_inside > delegation.amount)
             reserved += max(ZERO, delegation.amount - spent_inside - reserved_inside)
