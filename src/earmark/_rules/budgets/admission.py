@@ -18,6 +18,7 @@ from earmark._rules.budgets.rows import HoldRow
 from earmark._rules.budgets.scans import UnpostedDelegations
 from earmark._rules.freezes import refuse_if_frozen
 from earmark._values.amounts import Units, amount_text
+from earmark._values.times import Micros
 
 
 def admit(
@@ -28,16 +29,18 @@ def admit(
     *,
     at_least: Units | None = None,
     already_held: Units | None = 0,
+    counts_at: Micros | None = None,
 ) -> Units:
     """How much may be granted, or a refusal.
 
     `already_held` is what the hold that asks has now, and None for a delegation, which
-    `max_hold` does not bind.
+    `max_hold` does not bind. Growth `counts_at` the moment of what grows, which lies in a later
+    period if the clock has jumped back.
     """
     refuse_if_frozen(tx, place.path)
     if not place.delegations:
         clear_overdue(tx, place.root)  # Raises expiry alerts in passing, even while room is ample.
-    gauges = read_gauges(tx, place, tx.now, payer)
+    gauges = read_gauges(tx, place, counts_at or tx.now, payer)
     if not _exceeded(place, gauges, amount, already_held):
         return amount
 
@@ -69,7 +72,7 @@ def admit_growth(tx: Tx, place: Place, hold: HoldRow, extra: Units) -> None:
     if ended_at is not None and ended_at <= tx.now:
         gauge = read_gauges(tx, place, hold.granted_at, hold.payer)[0]
         raise refusals.period_over(tx, place, gauge, extra, ended_at)
-    admit(tx, place, hold.payer, extra, already_held=hold.amount)
+    admit(tx, place, hold.payer, extra, already_held=hold.amount, counts_at=hold.granted_at)
 
 
 def _exceeded(

@@ -123,7 +123,7 @@ def extend_delegation(command: ExtendDelegation, tx: Tx) -> DelegationInfo:
         refuse_if_frozen(tx, row.path)
         # What was overspent inside counts above already.
         if extra := replace(row, amount=amount).unused - row.unused:
-            admit(tx, place, row.payer, extra, already_held=None)
+            admit(tx, place, row.payer, extra, already_held=None, counts_at=row.counts_at)
     return _extended(tx, row, place, command.ttl, amount).info(place.unit, tx.now)
 
 

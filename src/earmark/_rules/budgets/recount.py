@@ -6,6 +6,7 @@ from earmark._rules.base import Columns, Lookup, Tx
 from earmark._rules.budgets.counting import (
     Move,
     added,
+    post,
     post_delegated_spend,
     read_counter,
     with_alerts,
@@ -13,7 +14,7 @@ from earmark._rules.budgets.counting import (
 from earmark._rules.budgets.delegations import journal_terms
 from earmark._rules.budgets.expiry import end_delegation
 from earmark._rules.budgets.gauges import end_of_periods
-from earmark._rules.budgets.places import place_above
+from earmark._rules.budgets.places import place_above, place_of
 from earmark._rules.budgets.rows import ALL_ACTORS, FOR_GOOD, Ceiling, CounterRow, EnvelopeRow
 from earmark._rules.budgets.scans import CountersOf, OpenDelegations
 from earmark._rules.budgets.usage import outside_of
@@ -47,6 +48,8 @@ def store_envelope(tx: Tx, before: EnvelopeRow | None, after: EnvelopeRow) -> No
     dropped, new = _not_counted_by(after, before), _not_counted_by(before, after)
     if dropped or new:
         _settle_delegations(tx, before)
+    if new:
+        _move_delegations_to_now(tx, before)
     tx.put(after)
     for ceiling in dropped:
         for counter in tx.scan(CountersOf(before.path, ceiling.period or FOR_GOOD)):
@@ -81,6 +84,15 @@ def _settle_delegations(tx: Tx, envelope: EnvelopeRow) -> None:
     for delegation in tx.scan(OpenDelegations(envelope.path)):
         if delegation.is_overdue(tx.now):
             end_delegation(tx, delegation.id, "expired")
+
+
+def _move_delegations_to_now(tx: Tx, envelope: EnvelopeRow) -> None:
+    """They are about to count at this moment. After the clock jumped back, that is a move."""
+    for row in tx.scan(OpenDelegations(envelope.path)):
+        if is_under(row.home, envelope.path):
+            home = place_of(tx, row.home, None)
+            post(tx, home, Move(row.counts_at, row.payer, held=-row.unused))
+            post(tx, home, Move(tx.now, row.payer, held=row.unused))
 
 
 def _count(tx: Tx, envelope: EnvelopeRow, ceilings: list[Ceiling]) -> None:

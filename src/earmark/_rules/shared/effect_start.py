@@ -100,7 +100,8 @@ def start_effect(command: StartEffect, tx: Tx) -> Start:
         return _granted(tx, "verify" if row.verifier else "run", row)
     if row.runner == runner:
         return Start("again", row.info(tx.now))  # This request is used up; the next one decides.
-    if row.state == "not_done" or tx.now < row.first_started_at + (command.idempotent or 0):
+    # Once the clock has jumped back to before the first run, nobody knows how long ago that was.
+    if row.state == "not_done" or 0 <= tx.now - row.first_started_at < (command.idempotent or 0):
         return _run(tx, command, row)
     if not command.can_verify:
         return Start("in_doubt", row.info(tx.now), _hold_of(tx, row))
