@@ -16,8 +16,9 @@ class Guard(NamedTuple):
 
 
 def unshared(name):
-    """Source for a lock's name that no rival will ask for."""
-    return f"({name} + str((__import__('os').getpid(), __import__('threading').get_ident())))"
+    """Source for a lock's name that no rival will ask for, on a real thread or a simulated one."""
+    thread = "id(__import__('greenlet').getcurrent())"
+    return f"({name} + str((__import__('os').getpid(), {thread})))"
 
 
 _BUDGETS_AND_ENGINE = [
@@ -65,15 +66,15 @@ _BUDGETS_AND_ENGINE = [
     Guard(
         "receipts",
         "_engine/batch.py",
-        "if job.resent and (receipt :=",
-        "if False and (receipt :=",
+        "if receipt := (tx.get if job.resent else tx.peek)(Receipt, job.request_id):",
+        "if False:",
         "failures/test_lost_replies.py",
         "top_up",
     ),
     Guard(
         "keyless-resend",
         "_rules/budgets/places.py",
-        "tx.get(HoldRow, id) if tx.resent else None",
+        "tx.get(HoldRow, id) if tx.resent else tx.peek(HoldRow, id)",
         "None",
         "failures/test_lost_replies.py",
         "test_reserve",
@@ -229,8 +230,8 @@ _SHARED_STATE = [
     Guard(
         "resent-claim",
         "_rules/shared/claims.py",
-        "if tx.resent and (own :=",
-        "if False and (own :=",
+        "if own := _already_taken(tx, row, command.terms):\n        return own",
+        "pass",
         "failures/test_shared_lost_replies.py",
         "takes_one_slot",
     ),

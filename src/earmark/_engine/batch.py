@@ -140,7 +140,8 @@ def _answer(job: Job[Any], tx: Transaction) -> Any:
         return _answer_once(command, job.idempotency, tx, token)
     if command.repeats_safely():
         return run_rule(command, tx, token)
-    if job.resent and (receipt := tx.get(Receipt, job.request_id)):
+    # A first try that its resend has overtaken finds the receipt at hand, or else collides with it.
+    if receipt := (tx.get if job.resent else tx.peek)(Receipt, job.request_id):
         return first_answer(command, receipt)
     answer = run_rule(command, tx, token)
     if tx.written or tx.events:

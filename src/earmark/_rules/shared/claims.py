@@ -28,6 +28,8 @@ class Slot(Struct, frozen=True, gc=False):
     expires_at: Micros
     ends_at: Micros | None
     """No renewal goes past this."""
+    request: str = ""
+    """By this, a first try that arrives after its resend finds the slot that it has already."""
 
     def holder(self) -> ClaimHolder:
         who, since = self.caller, to_datetime(self.since)
@@ -158,7 +160,7 @@ class Reopen(Command[bool], frozen=True):
 
 def take(command: Take, tx: Tx) -> Lease:
     row = _locked(tx, command.name)
-    if tx.resent and (own := _already_taken(tx, row, command.terms)):
+    if own := _already_taken(tx, row, command.terms):
         return own
     refuse_if_frozen(tx, row.name)
     if not row.admits(command.terms.slots, tx.now):
@@ -169,7 +171,7 @@ def take(command: Take, tx: Tx) -> Lease:
 def take_any(command: TakeAny, tx: Tx) -> Lease | None:
     tx.lock(ALL_CLAIMS_LOCK)
     known: dict[str, ClaimRow] = {r.name: r for r in tx.existing(command.likely_rows(tx.ledger_id))}
-    for row in known.values() if tx.resent else ():
+    for row in known.values():
         if own := _already_taken(tx, row, command.terms):
             return own
     rows = (known.get(name) or ClaimRow(name) for name in command.names)
@@ -254,8 +256,11 @@ def _locked(tx: Tx, name: str) -> ClaimRow:
 
 
 def _already_taken(tx: Tx, row: ClaimRow, terms: Terms) -> Lease | None:
-    own = (slot for slot in row.live(tx.now) if slot.secret_hash == _hashed(terms.secret))
-    return next((_lease(row.name, slot) for slot in own), None)
+    for slot in row.live(tx.now):
+        is_repeat = tx.resent or slot.request == tx.request_id
+        if is_repeat and slot.secret_hash == _hashed(terms.secret):
+            return _lease(row.name, slot)
+    return None
 
 
 def _grant(tx: Tx, row: ClaimRow, terms: Terms) -> Lease:
@@ -272,6 +277,7 @@ def _grant(tx: Tx, row: ClaimRow, terms: Terms) -> Lease:
         since=tx.now,
         expires_at=tx.now + min(terms.lease, terms.max_runtime or terms.lease),
         ends_at=None if terms.max_runtime is None else tx.now + terms.max_runtime,
+        request=tx.request_id,
     )
     tx.put(replace(row, fence=slot.fence, holders=(*live, slot)))
     tx.emit("claim.taken", row.name, {"fence": slot.fence, "slots": slot.slots})

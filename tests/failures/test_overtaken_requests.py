@@ -1,0 +1,45 @@
+"""A request that a slow server still holds arrives after its own resend."""
+
+import asyncio
+
+import pytest
+
+import earmark
+from earmark._client.twins import async_driver
+from earmark._engine.jobs import Job
+from earmark._rules.budgets.envelopes import TopUp
+from earmark._rules.shared.claims import Take, TakeAny, Terms
+from earmark._values.amounts import ONE
+from earmark._values.times import MINUTE
+from tests.support.stalls import in_one_batch
+
+TERMS = Terms("a secret of enough length", MINUTE, slots=2)
+
+
+def answers_to_both_tries(url, command, together):
+    def flow(job):
+        return (yield job)
+
+    async def main():
+        async with earmark.aconnect(url, actor="agent") as em:
+            first = Job(command, em._link.caller("agent"))
+            resend = Job(command, first.caller, first.request_id, resent=True)
+            tries = [async_driver()(em._link, flow(job)) for job in (resend, first)]
+            return await in_one_batch(em, tries) if together else [await each for each in tries]
+
+    return asyncio.run(main())
+
+
+@pytest.mark.parametrize("together", [True, False], ids=["one batch", "two batches"])
+def test_a_top_up_counts_once(url, lead, together):
+    lead.envelopes.set("team", cap=10)
+    top_up = TopUp("team", 5 * ONE, None, "own", None)
+    assert answers_to_both_tries(url, top_up, together) == [None, None]
+    assert lead.status("team").cap == 15
+
+
+@pytest.mark.parametrize("take", [Take("a", TERMS), TakeAny(("a", "b"), TERMS)], ids=["one", "any"])
+def test_a_claim_takes_one_slot(url, lead, take):
+    resend, first = answers_to_both_tries(url, take, together=False)
+    assert first == resend
+    assert [(claim.name, len(claim.holders)) for claim in lead.claims.list()] == [("a", 1)]
