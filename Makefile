@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench postgres
+.PHONY: demo test simulate lint bench postgres
 
 # The demo has an environment of its own, so that it needn't wait for the test tools.
 demo: .venv-demo/installed
@@ -9,6 +9,9 @@ demo: .venv-demo/installed
 
 test: .venv/installed postgres
 	$(BIN)/pytest -n auto $(ARGS)
+
+simulate: .venv/installed
+	$(BIN)/python -m tests.simulation $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 """Shows that the race and failure tests have teeth: `python -m tests.races.guards [NAME...]`.
 
 Takes one guard at a time out of a copy of the source, and runs the test that must then fail.
+With `--simulated`, that test is the simulator's short run.
 """
 
 import os
@@ -8,9 +9,11 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 
 from tests.races.guard_list import GUARDS
+from tests.simulation.guard_list import SIMULATED_GUARDS
 
 ROOT = Path(__file__).parents[2]
 _TESTS_FAILED = 1
@@ -39,28 +42,34 @@ def run_python(copy, *arguments):
     )
 
 
-def passes(guard, copy):
-    options = ["-x", "-q", "-p", "no:cacheprovider", "-k", guard.selection]
-    done = run_python(copy, "-m", "pytest", *options, f"tests/{guard.test}")
+def passes(test, selection, copy):
+    options = ["-x", "-q", "-p", "no:cacheprovider", "-k", selection]
+    done = run_python(copy, "-m", "pytest", *options, f"tests/{test}")
     if done.returncode and not (done.returncode == _TESTS_FAILED and "\nFAILED " in done.stdout):
-        sys.exit(f"{guard.name}: its test did not run.\n{done.stdout}{done.stderr}")
+        sys.exit(f"{test} did not run.\n{done.stdout}{done.stderr}")
     return done.returncode == 0
 
 
+@cache
+def passes_untouched(test, selection, copy):
+    return passes(test, selection, copy)
+
+
 def verdict(guard, copy):
-    if not passes(guard, copy):
+    if not passes_untouched(guard.test, guard.selection, copy):
         return "BROKEN"  # It fails with the guard in place, so its failure would prove nothing.
     path = copy / "earmark" / guard.file
     original = path.read_text()
     path.write_text(original.replace(guard.text, guard.replacement))
     try:
-        return "MISSED" if passes(guard, copy) else "caught"
+        return "MISSED" if passes(guard.test, guard.selection, copy) else "caught"
     finally:
         path.write_text(original)
 
 
-def main(names):
-    known = {guard.name: guard for guard in GUARDS}
+def main(arguments):
+    names = [argument for argument in arguments if argument != "--simulated"]
+    known = {guard.name: guard for guard in (GUARDS if names == arguments else SIMULATED_GUARDS)}
     if unknown := set(names) - set(known):
         sys.exit(f"There is no guard {min(unknown)}. Choose from: {', '.join(known)}.")
     guards = [known[name] for name in names or known]

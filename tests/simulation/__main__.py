@@ -1,0 +1,93 @@
+"""Runs simulated histories until one breaks a guarantee: `python -m tests.simulation --help`."""
+
+import argparse
+import sys
+import time
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
+from itertools import count, islice
+
+from tests.simulation.failures import explained, summary
+from tests.simulation.world import simulate
+
+_PROGRESS_SECONDS = 10
+_SEEDS_AHEAD = 8
+
+
+def parse(arguments):
+    parser = argparse.ArgumentParser(prog="python -m tests.simulation", description=__doc__)
+    add = parser.add_argument
+    add("seeds", nargs="*", type=int, help="replay these seeds, and print their histories")
+    add("--first-seed", type=int, default=0, help="the others count up from it (default: 0)")
+    add("--operations", type=positive, default=200_000, help="client calls (default: 200000)")
+    add("--processes", type=positive, default=1, help="real ones, to share the work (default: 1)")
+    add("--keep-going", action="store_true", help="list every seed that fails")
+    add("--reached", action="store_true", help="count each fault and outcome at the end")
+    return parser.parse_args(arguments)
+
+
+def positive(text):
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("give a number above 0")
+    return int(text)
+
+
+def outcome_of(seed):
+    outcome = simulate(seed)
+    outcome.failure = outcome.failure and summary(outcome.failure)  # Text always pickles.
+    return outcome
+
+
+def outcomes(seeds, processes):
+    """In the order of their seeds, so that the number of processes changes only the speed."""
+    with ProcessPoolExecutor(processes) as pool:
+        ahead = [pool.submit(outcome_of, seed) for seed in islice(seeds, _SEEDS_AHEAD * processes)]
+        try:
+            for seed in seeds:
+                ahead.append(pool.submit(outcome_of, seed))
+                yield ahead.pop(0).result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def replay(seeds):
+    failures = 0
+    for seed in seeds:
+        outcome = simulate(seed, tell=True)
+        print(explained(outcome) if outcome.failure else f"{outcome.story}\nSeed {seed} passes.")
+        failures += outcome.failure is not None
+    return failures
+
+
+def search(options):
+    started = shown = time.monotonic()
+    operations, failures, reached = 0, 0, Counter()
+    with closing(outcomes(count(options.first_seed), options.processes)) as each:
+        for outcome in each:
+            operations += outcome.operations
+            reached += outcome.reached
+            if outcome.failure:
+                failures += 1
+                print(f"Seed {outcome.seed}: {outcome.failure}", flush=True)
+            now = time.monotonic()
+            is_last = operations >= options.operations or (failures and not options.keep_going)
+            if is_last or now - shown >= _PROGRESS_SECONDS:
+                shown, rate = now, operations / (now - started)
+                print(
+                    f"{operations:,} operations in seeds {options.first_seed} to {outcome.seed}, "
+                    f"{rate:,.0f} a second, {failures} failed",
+                    flush=True,
+                )
+            if is_last:
+                break
+    for name, times in sorted(reached.items()) if options.reached else ():
+        print(f"{times:12,}  {name}")
+    if failures:
+        print("For a seed's history: make simulate ARGS=SEED")
+    return failures
+
+
+if __name__ == "__main__":
+    options = parse(sys.argv[1:])
+    sys.exit(bool(replay(options.seeds) if options.seeds else search(options)))

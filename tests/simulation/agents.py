@@ -1,0 +1,93 @@
+"""An agent makes one random move after another, through the public client."""
+
+from contextlib import contextmanager, suppress
+
+from greenlet import GreenletExit, getcurrent
+
+from earmark import Client, EarmarkError, NotDone
+from tests.model.lines import ACTORS, recent
+from tests.simulation.scheduler import Cancelled
+
+
+class Call:
+    """One public call, as its caller saw it."""
+
+    __slots__ = ("ended", "error", "jobs", "process", "started", "was_repeated")
+
+    def __init__(self, process, started):
+        self.process, self.started = process, started
+        self.jobs, self.error, self.was_repeated = [], None, False
+
+
+class Agent:
+    def __init__(self, world, process):
+        self.world, self.process, self.dice = world, process, world.dice
+        self.provider, self.checker, self.board = world.provider, world.checker, world.board
+        self._clients, self.has_token = {}, False
+        self.em = self.operator = self._client("operator")
+
+    def run(self):
+        world, dice = self.world, self.dice
+        while world.wants_more():
+            world.scheduler.wait(dice.random() * world.thinking_time)
+            world.weather.strike_store()
+            self.has_token = self.board.tokens and self.sometimes(world.share_of_tokens)
+            if self.has_token:
+                self.em = self._client(*recent(dice, self.board.tokens))
+            else:
+                self.em = self._client(dice.choice(ACTORS))
+            with suppress(EarmarkError, NotDone, TimeoutError, Cancelled):
+                world.next_move()(self)
+
+    def call(self, function, *arguments, **options):
+        world, task = self.world, getcurrent()
+        call = Call(self.process, world.scheduler.now)
+        outer = task.call, task.waits_until_cancelled
+        task.call, task.waits_until_cancelled = call, 0
+        if world.weather.strikes("cancelled call"):
+            task.waits_until_cancelled = self.dice.choice([1, 1, 2, 3, 3, 4, 5])
+        world.log_call(function, arguments, options)
+        try:
+            result = function(*arguments, **options)
+        except GreenletExit:
+            raise
+        except BaseException as error:
+            world.log("raises", error)
+            call.error = type(error)
+            self.checker.calls.raised(call, error)
+            raise
+        else:
+            world.log("returns", result)
+            return result
+        finally:
+            task.call, task.waits_until_cancelled = outer
+            call.ended = world.scheduler.now
+            # The end of a `with` block that has nothing left to settle is no operation.
+            world.operations += bool(call.jobs) or function.__name__ != "__exit__"
+            self.checker.calls.ended(call)
+
+    @contextmanager
+    def inside(self, handle):
+        """`with handle`, whose end is a call like any other."""
+        handle.__enter__()
+        try:
+            yield handle
+        except BaseException as error:
+            self.call(handle.__exit__, type(error), error, None)
+            raise
+        self.call(handle.__exit__, None, None, None)
+
+    def work(self):
+        """Time passes outside earmark, now and then more than a lease."""
+        self.world.weather.strike_process("at work")
+        self.world.scheduler.wait(self.dice.random() * (1.5 if self.sometimes(0.05) else 0.03))
+
+    def sometimes(self, chance):
+        return self.dice.random() < chance
+
+    def _client(self, actor, digest=None):
+        if (actor, digest) not in self._clients:
+            link = self.process.link
+            view = link.under_token(digest) if digest else link
+            self._clients[actor, digest] = Client(view, actor)
+        return self._clients[actor, digest]

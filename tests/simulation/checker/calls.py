@@ -1,0 +1,137 @@
+"""Guarantees 2, 3, 4 and 8: what a caller sees against what the store has committed."""
+
+from collections import defaultdict
+
+from earmark import EarmarkError, NotDone, Unavailable
+from tests.simulation.checker.part import Part
+from tests.simulation.scheduler import Cancelled
+
+_HOUSEKEEPING = {
+    *("alert.expired", "alert.threshold", "alert.in_doubt", "delegation.expired"),
+    *("hold.doubted", "refund.capped"),
+}
+"""Any command may come upon these."""
+_READ_AFRESH = {
+    *("Commit", "Release", "CloseDelegation", "RevokeToken", "Sweep", "NoteLapse", "EraseResult"),
+    *("EndRun", "TendProbe"),
+}
+"""A repeat of these answers with the state as it then is. So does one of a hold without a key."""
+_LEASES = {"Take", "TakeAny", "StartEffect", "Borrow", "AskToProbe", "StartRefresh"}
+"""A first answer could outlive its lease, so each has its own check."""
+_MAY_GO_UNANSWERED = {
+    *("Commit", "Book", "Doubt", "Release", "EndRun"),  # These wait on disk.
+    *("EndClaim", "ReturnLoan", "CloseDelegation"),  # These run out.
+}
+_AFTERMATH_SECONDS = 10
+
+
+class Calls(Part):
+    def __init__(self, checker):
+        super().__init__(checker)
+        self._decisions = defaultdict(list)
+        self._took_effect = {}
+        self._cancelled, self._given_back = [], set()
+
+    def decided(self, decision):
+        if decision.request is None or decision.command is None:
+            return
+        self._decisions[decision.request].append(decision)
+        name, first = type(decision.command).__name__, self._took_effect.get(decision.request)
+        takes_effect = any(
+            event.kind not in _HOUSEKEEPING or name == "Doubt" for event in decision.events
+        )
+        if first is None:
+            if takes_effect:
+                self._took_effect[decision.request] = decision
+            return
+        self.reach("repeat of a command that took effect")
+        if name in _LEASES:
+            return
+        self.require(not takes_effect, 3, "{} took effect twice.", decision.command)
+        decision.is_repeat = True
+        is_keyless = name in ("Reserve", "Book") and decision.command.key is None
+        # Nobody waits for a first try that was overtaken, and a token may have ended meanwhile.
+        is_heard = decision.is_resent and not getattr(decision.error, "bad_token", False)
+        if is_heard and not (name in _READ_AFRESH or is_keyless):
+            answers = first.answer, decision.error or decision.answer
+            self.require(answers[0] == answers[1], 3, "It answered {!r}, then {!r}.", *answers)
+
+    def committed(self, decisions, events, overwritten):
+        emitted = [event for decision in decisions for event in decision.events]
+        self.require(emitted == events, 9, "The journal got {}, not {}.", events, emitted)
+        self.require(not overwritten, 1, "Two transactions changed {} at once.", overwritten)
+
+    def raised(self, call, error):
+        if isinstance(error, Cancelled):
+            self._cancelled.append(call)
+        elif not isinstance(error, EarmarkError | NotDone | TimeoutError):
+            self.world.scheduler.fail(error)
+        elif isinstance(error, Unavailable):
+            self.reach("Unavailable")
+            if not isinstance(error.__cause__, OSError | None):
+                self.world.scheduler.fail(error)
+            start, now = call.started - _AFTERMATH_SECONDS, self.world.scheduler.now
+            has_cause = self.world.weather.was_troubled(start, now)
+            self.require(has_cause, 4, "With the store in order, a call raised: {}", error)
+
+    def ended(self, call):
+        for job in call.jobs:
+            if job.finished and job.error is None:
+                decisions = self._decisions[job.request_id]
+                is_stored = any(d.error is None and d.answer is job.answer for d in decisions)
+                self.require(is_stored, 2, "The answer to {} was never committed.", job.command)
+        if call.error is None and call.jobs:
+            last = call.jobs[-1]
+            may_wait = type(last.command).__name__ in _MAY_GO_UNANSWERED
+            is_answered = last.finished and not isinstance(last.error, Unavailable)
+            self.require(is_answered or may_wait, 4, "{} got no answer.", last.command)
+
+    def submitted(self, job):
+        self._given_back.add(_ended_by(job.command))
+
+    def at_the_end(self, em):
+        for call in self._cancelled:
+            if not call.jobs or call.was_repeated or call.process.is_dead:
+                continue
+            job = call.jobs[-1]
+            # In trouble the answer may never come, or a late lease may never be confirmed.
+            is_unsure = job.error or type(job.command).__name__ in _LEASES
+            if is_unsure and self.world.weather.was_troubled(
+                call.started, call.ended + _AFTERMATH_SECONDS
+            ):
+                continue
+            for decision in self._decisions[job.request_id][-1:]:
+                if grant := _granted_by(decision):
+                    self.reach("grant to a cancelled call")
+                    self.require(grant in self._given_back, 8, "Nobody gave back {}.", grant)
+
+
+def _granted_by(decision):
+    answer = decision.answer
+    match answer and type(decision.command).__name__:
+        case "Reserve" if answer.state == "held":
+            return "hold", answer.id, answer.attempt
+        case "Delegate" if not answer.replayed:
+            return "delegation", answer.id
+        case "Take" | "TakeAny":
+            return "claim", answer.name, answer.fence
+        case "StartEffect" if answer.run:
+            return "run", answer.run.request
+        case "Borrow":
+            return "loan", answer.id
+    return None
+
+
+def _ended_by(command):
+    match type(command).__name__:
+        case "Release":
+            return "hold", command.id, command.attempt
+        case "CloseDelegation":
+            return "delegation", command.id
+        case "EndClaim":
+            return "claim", command.proof.name, command.proof.fence
+        case "EndRun":
+            return "run", command.run.request
+        case "ReturnLoan":
+            return "loan", command.id
+    return None

@@ -1,0 +1,67 @@
+"""Holds a history against docs/guarantees.md. It imports nothing from the rules.
+
+It is told three things: each decision in the order of the commits, what callers saw, and what
+happened at the provider. From the first it keeps books of its own, and never reads a counter.
+"""
+
+from collections import defaultdict
+
+from tests.simulation.checker.budgets import Budgets
+from tests.simulation.checker.calls import Calls
+from tests.simulation.checker.claims import Claims
+from tests.simulation.checker.credentials import Credentials
+from tests.simulation.checker.effects import Effects
+from tests.simulation.checker.facts import Facts
+from tests.simulation.checker.freezes import Freezes
+from tests.simulation.checker.rates import Rates
+from tests.simulation.checker.records import Records
+from tests.simulation.checker.spend import Spend
+from tests.simulation.checker.tokens import Tokens
+from tests.simulation.failures import Violation
+
+_PARTS = (
+    *(Calls, Tokens, Freezes, Budgets, Spend, Effects),
+    *(Claims, Records, Rates, Facts, Credentials),
+)
+
+
+class Checker:
+    def __init__(self, world):
+        self.world = world
+        self._parts = [kind(self) for kind in _PARTS]
+        self._handlers = defaultdict(list)
+        for part in self._parts:
+            setattr(self, type(part).__name__.lower(), part)
+            for name, method in vars(type(part)).items():
+                for trigger in getattr(method, "triggers", ()):
+                    self._handlers[trigger].append(getattr(part, name))
+
+    def require(self, holds, guarantee, problem, *details):
+        """`guarantee` is a number on that page, or names a promise from another."""
+        if not holds:
+            name = f"Guarantee {guarantee}" if isinstance(guarantee, int) else guarantee
+            self.world.scheduler.fail(Violation(f"{name}: {problem.format(*details)}"))
+
+    def reach(self, outcome, when=True):
+        if when:
+            self.world.reached[outcome] += 1
+
+    def decided(self, decision):
+        handlers, name = self._handlers, type(decision.command).__name__
+        self.calls.decided(decision)
+        self.tokens.decided(decision)
+        for event in decision.events:
+            self.reach(event.kind)
+            for handle in handlers[event.kind]:
+                handle(event, decision)
+        if decision.error is not None:
+            self.reach(name := type(decision.error).__name__)
+        if not decision.is_repeat:
+            for handle in handlers[name]:
+                handle(decision)
+
+    def at_the_end(self, em):
+        for part in self._parts:
+            part.at_the_end(em)
+        problems = em.audit().problems
+        self.require(not problems, 9, "The audit finds {}", problems)

@@ -1,0 +1,105 @@
+"""Freezes, tokens and providers' keys."""
+
+from earmark import InDoubt, NotDone
+from earmark._values.secrets import digest_of
+from tests.model.lines import ACTORS, recent
+from tests.simulation.moves.shared import LEASES
+
+_FREEZABLE = ("*", "p", "p/x", "q", "mail", "ticket", "doc", "api", "seen", "keys")
+_PERMISSIONS = (
+    *("spend:p", "spend:p/x", "spend:q", "manage:q", "act:mail", "act:pay", "claim:ticket"),
+    *("write:doc", "throttle:api", "observe:seen", "borrow:keys", "refresh:keys"),
+)
+_SHARED_KEY, _SINGLE_USE_KEY = "keys/api", "keys/login"
+
+
+def set_up(world, em):
+    for name in (_SHARED_KEY, _SINGLE_USE_KEY):
+        em.credentials.put(name, world.provider.issue_key())
+
+
+def freeze(agent):
+    em, name = agent.operator, agent.dice.choice(_FREEZABLE)
+    actor = agent.dice.choice([None, None, *ACTORS])
+    try:
+        agent.call(em.freeze, name, actor=actor)
+        agent.work()
+    finally:
+        agent.call(em.thaw, name, actor=actor)
+
+
+def thaw_what_was_left(agent):
+    for name, actor in agent.checker.freezes.in_force():
+        agent.call(agent.operator.thaw, name, actor=actor)
+
+
+def create_token(agent):
+    dice = agent.dice
+    allow, ttl = dice.sample(_PERMISSIONS, 9), dice.choice([None, None, 2, 20])
+    token = agent.call(agent.operator.tokens.create, dice.choice(ACTORS), allow, ttl=ttl)
+    agent.board.tokens.append((token.actor, digest_of(token.token)))
+
+
+def mint_token(agent):
+    """A lead that has a token makes one for its worker."""
+    dice, delegations = agent.dice, agent.board.delegations
+    allow = dice.sample(_PERMISSIONS[4:], 2)
+    if delegations and agent.sometimes(0.5):
+        allow.append(f"spend:{recent(dice, delegations)}")
+    token = agent.call(agent.em.tokens.create, "worker", allow)
+    agent.board.tokens.append((token.actor, digest_of(token.token)))
+
+
+def revoke_token(agent):
+    if ids := agent.checker.tokens.ids():
+        agent.call(agent.operator.tokens.revoke, recent(agent.dice, ids))
+
+
+def _borrow(agent, name):
+    return agent.inside(agent.call(agent.em.credential, name, lease=agent.dice.choice(LEASES)))
+
+
+def use_key(agent):
+    with _borrow(agent, _SHARED_KEY) as key:
+        agent.work()
+        if not agent.provider.accepts(key.secret):
+            agent.call(key.rejected)
+
+
+def rotate_key(agent):
+    provider = agent.provider
+    steps = {"probe": provider.accepts, "revoke": provider.revoke, "wait": 0.3}
+    agent.call(agent.operator.credentials.rotate, _SHARED_KEY, provider.issue_key(), **steps)
+
+
+def refresh_key(agent):
+    provider = agent.provider
+
+    def trade(old):
+        agent.work()
+        if agent.sometimes(0.15):
+            raise NotDone
+        agent.checker.credentials.is_traded(old)
+        provider.revoke(old)
+        agent.work()
+        if agent.sometimes(0.15):
+            raise TimeoutError
+        return provider.issue_key()
+
+    try:
+        with _borrow(agent, _SINGLE_USE_KEY) as key:
+            agent.call(key.refresh, trade, wait=0.2)
+    except InDoubt:
+        agent.call(agent.operator.credentials.put, _SINGLE_USE_KEY, provider.issue_key())
+
+
+MOVES = {
+    freeze: 1,
+    thaw_what_was_left: 1,
+    create_token: 1.5,
+    mint_token: 1.5,
+    revoke_token: 0.7,
+    use_key: 2.5,
+    rotate_key: 0.5,
+    refresh_key: 2,
+}

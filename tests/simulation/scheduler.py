@@ -1,0 +1,89 @@
+"""Runs every simulated thread on the one real thread, in the order of simulated time."""
+
+from heapq import heappop, heappush
+from itertools import count
+
+from greenlet import GreenletExit, getcurrent, greenlet
+
+_TICK = 1e-6
+"""Every wait takes at least this, so that rounding can't make time stand still."""
+
+
+class Cancelled(BaseException):
+    """Strikes a caller where it waits, as Ctrl-C does."""
+
+
+class Task(greenlet):
+    def __init__(self, work, process, name):
+        super().__init__(work)
+        self.process, self.name = process, name
+        self.turn = 0
+        """A wake-up that was meant for an earlier wait is dropped."""
+        self.call = None
+        self.waits_until_cancelled = 0
+
+
+class Scheduler:
+    def __init__(self):
+        self.now = 0.0
+        self.is_over = False
+        self._failure = None
+        self._due, self._order, self._tasks = [], count(), []
+        self._hub = getcurrent()
+
+    def spawn(self, work, process=None, name="", delay=0.0):
+        task = Task(work, process, name)
+        task.parent = self._hub
+        if not self.is_over:
+            self._tasks.append(task)
+            self.wake(task, delay)
+        return task
+
+    def wake(self, task, delay=0.0):
+        heappush(self._due, (self.now + delay + _TICK, next(self._order), task, task.turn))
+
+    def wait(self, seconds=None):
+        """Until this task is woken, or for that long."""
+        if self.is_over:
+            raise GreenletExit
+        task = getcurrent()
+        if task.waits_until_cancelled:
+            task.waits_until_cancelled -= 1
+            if not task.waits_until_cancelled:
+                self.wait(0.002 if seconds is None else seconds / 2)
+                raise Cancelled
+        if seconds is not None:
+            self.wake(task, seconds)
+        self._hub.switch()
+
+    def fail(self, error):
+        """Stops everything at once. Raising would let the code under test catch the error."""
+        if not self.is_over:
+            self._failure = error
+            self._hub.switch()
+        raise GreenletExit
+
+    def run(self, work):
+        main, due = self.spawn(work), self._due
+        while not main.dead:
+            self.now, _, task, turn = heappop(due)
+            if turn != task.turn or task.dead:
+                continue
+            if (process := task.process) is not None:
+                if process.is_dead:
+                    continue
+                if process.paused_until > self.now:
+                    self.wake(task, process.paused_until - self.now)
+                    continue
+            task.turn += 1
+            task.switch()
+            if self._failure:
+                raise self._failure
+
+    def close(self):
+        """Unwinds what was killed or is still waiting. None of it can reach the store any more."""
+        self.is_over = True
+        for task in self._tasks:
+            task.throw()
+        self._tasks.clear()
+        self._due.clear()

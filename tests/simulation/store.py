@@ -1,0 +1,187 @@
+"""A store whose transactions really overlap, at the far end of a bad connection.
+
+It behaves like PostgreSQL: named locks, reads that see what was committed last, and inserts that
+collide. With `whole_file`, a writer has the whole store, as on SQLite.
+"""
+
+from contextlib import nullcontext, suppress
+
+from greenlet import getcurrent
+
+from earmark import Unavailable
+from earmark._stores.base import (
+    FORMAT,
+    WHOLE_STORE,
+    Blocked,
+    Collision,
+    Header,
+    Interrupted,
+    Loaded,
+)
+from tests.simulation.locks import Locks
+from tests.simulation.tables import Tables
+
+_IMPATIENT_SECONDS = 0.25
+
+
+class Store:
+    address = "simulation"
+
+    def __init__(self, world, *, whole_file):
+        self.world, self.whole_file = world, whole_file
+        self.tables, self.locks = Tables(), Locks(world.scheduler)
+        self.outage = None
+        self.transactions = {}
+        """The open ones, each with its process."""
+
+    def connect(self, deadline):
+        return Connection(self)
+
+    def end_transactions(self, process=None):
+        for transaction, owner in list(self.transactions.items()):
+            if process in (None, owner):
+                transaction.end()
+
+
+class Transaction:
+    def __init__(self, store):
+        self._store = store
+        self.parts, self.decisions, self.now = [], [], None
+        store.transactions[self] = getcurrent().process
+
+    @property
+    def is_open(self):
+        return self in self._store.transactions
+
+    def commit(self):
+        if not self.is_open:
+            raise Interrupted("the connection was cut")
+        world = self._store.world
+        try:
+            overwritten = self._store.tables.store(self.parts)
+        except Collision:
+            world.note("collision")
+            raise
+        finally:
+            self.end()
+        written = [event for changes in self.parts for event in changes.events]
+        world.committed(self.decisions, self.now, written, overwritten)
+
+    def end(self):
+        if self.is_open:
+            del self._store.transactions[self]
+            self._store.locks.release(self)
+
+
+class Connection:
+    def __init__(self, store):
+        self._store, self._tables, self._world = store, store.tables, store.world
+        self._scheduler, self._weather = store.world.scheduler, store.world.weather
+        self._transaction = None
+
+    @property
+    def decisions(self):
+        return self._transaction.decisions
+
+    def begin(self, locks, keys, scans, deadline, *, patient):
+        self._deadline = deadline
+        self._travel()
+        self._transaction = transaction = Transaction(self._store)
+        if self._store.whole_file:
+            locks = {WHOLE_STORE: True}
+        elif not patient:
+            deadline = min(deadline, self._scheduler.now + _IMPATIENT_SECONDS)
+        waited_for = []
+        for name in sorted(locks):
+            if not self._store.locks.is_free(name, locks[name]):
+                waited_for.append(name)
+            if not self._store.locks.take(transaction, name, locks[name], deadline):
+                self._world.note("blocked", name)
+                raise Blocked if transaction.is_open else Interrupted("the connection was cut")
+        header = self._header()
+        transaction.now = header.now
+        found = {scan: self._tables.look_up(scan, header.now) for scan in scans}
+        return Loaded(header, self._tables.load(keys), found, waited_for)
+
+    def allow_until(self, deadline):
+        pass
+
+    def holds_every_lock(self):
+        return self._store.whole_file
+
+    def taken(self, locks, deadline):
+        self._travel()
+        return {name for name in locks if not self._store.locks.is_free(name, locks[name])}
+
+    def begin_snapshot(self, deadline):
+        self._deadline = deadline
+        self._travel()
+        return self._header()
+
+    def load(self, keys):
+        with self._reading():
+            return self._tables.load(keys)
+
+    def scan(self, scan):
+        with self._reading():
+            return self._tables.look_up(scan, self._now)
+
+    def stream(self, lookup):
+        return iter(self.scan(lookup))
+
+    def write(self, changes):
+        self._world.note("written in parts")
+        self._transaction.parts.append(changes)
+
+    def commit(self, changes):
+        transaction = self._transaction
+        transaction.parts.append(changes)
+        self._weather.strike_process("before a commit")
+        self._travel()
+        if self._store.outage == "full":
+            raise Unavailable("The store's disk is full.")
+        self._transaction = None
+        if not self._store.whole_file and self._weather.strikes("late commit"):
+            self._commit_later(transaction)
+            raise Interrupted("the connection was cut")
+        transaction.commit()
+        self._weather.strike_process("after a commit")
+        self._travel("lost reply")
+
+    def rollback(self):
+        if self._transaction is not None:
+            self._transaction.end()
+            self._transaction = None
+
+    close = rollback
+
+    def _header(self):
+        self._now = self._world.clock.now
+        return Header("simulated", FORMAT, self._now, test_outage=False)
+
+    def _reading(self):
+        transaction = self._transaction
+        if transaction is None:
+            return nullcontext()  # A snapshot: nothing else runs until it has ended.
+        if not self._store.whole_file:
+            self._travel()
+        if not transaction.is_open:
+            raise Interrupted("the connection was cut")
+        parts = transaction.parts
+        return self._tables.seen_by_writer_of(parts) if parts else nullcontext()
+
+    def _travel(self, loss="lost request"):
+        self._scheduler.wait(self._weather.latency * (0.5 + self._world.dice.random()))
+        while self._store.outage == "stuck" and self._scheduler.now < self._deadline:
+            self._scheduler.wait(0.1)
+        if self._store.outage in ("down", "stuck") or self._weather.strikes(loss):
+            raise Interrupted("the connection was cut")
+
+    def _commit_later(self, transaction):
+        """The client sees the connection break while its commit is still on the way."""
+
+        def arrive():
+            with suppress(Interrupted, Collision):
+                transaction.commit()
+
+        self._scheduler.spawn(arrive, delay=self._world.dice.random() / 20)

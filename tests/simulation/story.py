@@ -1,0 +1,44 @@
+"""A history in words: each call, each commit and each fault, by time and process."""
+
+from greenlet import getcurrent
+
+from tests.simulation.clock import moment
+
+_LONGEST_WORD = 200
+
+
+class Story:
+    def __init__(self, scheduler, folder):
+        self._scheduler, self._folder = scheduler, str(folder)
+        self.lines = []
+
+    def add(self, *words):
+        task = getcurrent()
+        process = getattr(task, "process", None)
+        who = f"process {process.pid} {task.name.removeprefix('earmark-')}" if process else ""
+        text = " ".join(word if isinstance(word, str) else self._shown(word) for word in words)
+        self.lines.append(f"{self._scheduler.now:10.4f}  {who:20}{text}")
+
+    def add_call(self, function, arguments, options):
+        owner = function.__self__
+        given = [*map(self._shown, arguments)]
+        given += [f"{name}={self._shown(value)}" for name, value in options.items()]
+        token = " (with a token)" if owner._link.token_digest else ""
+        name = self._shown(owner) if hasattr(owner, "_info") else type(owner).__name__
+        self.add(f"{owner._actor}{token} calls {name}.{function.__name__}({', '.join(given)})")
+
+    def add_decision(self, decision):
+        name = type(decision.command).__name__
+        if name == "NoteActivity":
+            return
+        refusal = f": {type(decision.error).__name__}" if decision.error else ""
+        at = f"{moment(decision.now):%d %b %H:%M:%S.%f}"
+        self.add(f"  store, at {at}, decides {name} {decision.request[-6:]}{refusal}")
+        for event in decision.events:
+            data = ", ".join(f"{name}={value}" for name, value in event.data.items())
+            self.add("   ", event.kind, event.subject, *filter(None, [event.ref, data]))
+
+    def _shown(self, value):
+        if isinstance(value, BaseException):
+            return f"{type(value).__name__}: {value}".replace(self._folder, "")[:_LONGEST_WORD]
+        return value.__name__ if callable(value) else repr(value)[: 3 * _LONGEST_WORD]

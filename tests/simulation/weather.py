@@ -1,0 +1,91 @@
+"""What goes wrong in one history, and how often. Each seed has its own mix."""
+
+from greenlet import getcurrent
+
+_CHANCES = {
+    "lost request": (0.002, 0.03),
+    "lost reply": (0.01, 0.15),
+    "late commit": (0.01, 0.05),
+    "repeated request": (0.02, 0.15),
+    "cancelled call": (0.02, 0.15),
+    "full local disk": (0.1, 0.3),
+    "crash before a commit": (0.001, 0.004),
+    "crash after a commit": (0.001, 0.004),
+    "pause before a commit": (0.001, 0.004),
+    "pause after a commit": (0.002, 0.01),
+    "crash at work": (0.005, 0.02),
+    "pause at work": (0.01, 0.04),
+    "outage": (0.002, 0.006),
+    "clock jumps ahead": (0.003, 0.02),
+    "clock jumps back": (0.003, 0.02),
+}
+FAULTS = tuple(_CHANCES)
+_PAUSED_CLIENT_SECONDS = 5
+
+
+class Weather:
+    def __init__(self, world):
+        self._world, self._dice, self._scheduler = world, world.dice, world.scheduler
+        dice, share = world.dice, world.dice.choice([0.2, 0.5, 0.8])
+        self.latency = dice.choice([0.0002, 0.001, 0.003])
+        self.chances = {
+            fault: dice.choice(chances)
+            for fault, chances in _CHANCES.items()
+            if dice.random() < share
+        }
+        self._troubles = []
+
+    def clear_up(self):
+        self.chances = {}
+
+    def was_troubled(self, start, end):
+        """Whether a call in that time may have gone without an answer."""
+        return any(began <= end and start <= ended for began, ended in self._troubles)
+
+    def strikes(self, fault):
+        if fault in self.chances and self._dice.random() < self.chances[fault]:
+            self._world.note(fault)
+            return True
+        return False
+
+    def strike_process(self, where):
+        if self.strikes(f"crash {where}"):
+            self._trouble(0)
+            getcurrent().process.crash()
+            while True:
+                self._scheduler.wait()
+        if self.strikes(f"pause {where}"):
+            self._pause(getcurrent().process, self._dice.choice([0.3, 1.5, 3, 7]))
+
+    def strike_store(self):
+        dice = self._dice
+        if not self._world.store.outage and self.strikes("outage"):
+            self._outage(dice.choice(["down", "full", "stuck"]), dice.choice([0.1, 1, 2.5, 5]))
+        for fault, sign in (("clock jumps ahead", 1), ("clock jumps back", -1)):
+            if self.strikes(fault):
+                seconds = sign * dice.choice([0.5, 2, 10, 10, 100, 3600, 20_000])
+                self._world.log("by", seconds, "s")
+                self._world.clock.jump(seconds)
+                self._trouble(0)
+
+    def _trouble(self, seconds):
+        self._troubles.append((self._scheduler.now, self._scheduler.now + seconds))
+
+    def _pause(self, process, seconds):
+        self._world.log("for", seconds, "s")
+        self._trouble(seconds)
+        process.paused_until = self._scheduler.now + seconds
+        store = self._world.store
+        if seconds > _PAUSED_CLIENT_SECONDS and not store.whole_file:
+            end = store.end_transactions
+            self._scheduler.spawn(lambda: end(process), delay=_PAUSED_CLIENT_SECONDS)
+        self._scheduler.wait(0)
+
+    def _outage(self, kind, seconds):
+        store = self._world.store
+        self._world.log("the store is", kind, "for", seconds, "s")
+        self._trouble(seconds)
+        store.outage = kind
+        if kind == "down":
+            store.end_transactions()
+        self._scheduler.spawn(lambda: setattr(store, "outage", None), delay=seconds)
