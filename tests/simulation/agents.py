@@ -23,19 +23,19 @@ class Agent:
     def __init__(self, world, process):
         self.world, self.process, self.dice = world, process, world.dice
         self.provider, self.checker, self.board = world.provider, world.checker, world.board
-        self._clients, self.has_token = {}, False
-        self.em = self.operator = self._client("operator")
+        self._clients = {}
+        self.act_as("operator")
+        self.operator = self.em
 
     def run(self):
         world, dice = self.world, self.dice
         while world.wants_more():
             world.scheduler.wait(dice.random() * world.thinking_time)
             world.weather.strike_store()
-            self.has_token = self.board.tokens and self.sometimes(world.share_of_tokens)
-            if self.has_token:
-                self.em = self._client(*recent(dice, self.board.tokens))
+            if self.board.tokens and self.sometimes(world.share_of_tokens):
+                self.act_as(*recent(dice, self.board.tokens))
             else:
-                self.em = self._client(dice.choice(ACTORS))
+                self.act_as(dice.choice(ACTORS))
             with suppress(EarmarkError, NotDone, TimeoutError, Cancelled):
                 world.next_move()(self)
 
@@ -85,9 +85,9 @@ class Agent:
     def sometimes(self, chance):
         return self.dice.random() < chance
 
-    def _client(self, actor, digest=None):
+    def act_as(self, actor, digest=None):
         if (actor, digest) not in self._clients:
             link = self.process.link
             view = link.under_token(digest) if digest else link
             self._clients[actor, digest] = Client(view, actor)
-        return self._clients[actor, digest]
+        self.em, self.has_token = self._clients[actor, digest], digest is not None

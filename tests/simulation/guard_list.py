@@ -6,13 +6,13 @@ _SHORT_RUN = {"test": "simulation/test_simulation.py", "selection": "every_guara
 _ALSO_RACED = {
     *("delegation-lock", "freeze-lock", "receipts", "keyless-resend", "give-back-on-cancel"),
     *("effect-lock", "effect-key", "doubt-after-a-crash", "only-the-latest-run-undoes"),
-    *("claim-lock", "claim-any-lock", "fence-check", "fenced-write", "resent-claim"),
+    *("claim-lock", "fence-check", "fenced-write", "resent-claim"),
     *("record-lock", "record-version", "rate-lock"),
 }
 
 
-def _guard(name, file, text, replacement):
-    return Guard(name, file, text, replacement, **_SHORT_RUN)
+def _guard(name, file, text, replacement, times=1):
+    return Guard(name, file, text, replacement, **_SHORT_RUN, times=times)
 
 
 _ENGINE = [
@@ -39,8 +39,8 @@ _ENGINE = [
     _guard(
         "cancelled-spend-goes-on",
         "_client/link.py",
-        "job.withdrawn = type(job.command) in GRANTS",
-        "job.withdrawn = True",
+        "job.withdrawn = type(job.command) in GRANTS\n",
+        "job.withdrawn = True\n        if type(job.command) not in GRANTS:\n            return\n",
     ),
     _guard(
         "spend-waits-on-disk",
@@ -86,8 +86,8 @@ _BUDGETS = [
     _guard(
         "room-without-a-sweeper",
         "_rules/budgets/expiry.py",
-        "if len(tx.scan(holds)) + len(tx.scan(delegations)):",
-        "if False:",
+        "raise RunFirst(partial(sweep, Sweep(root)))",
+        "pass",
     ),
     _guard(
         "room-comes-back-once",
@@ -116,6 +116,13 @@ _BUDGETS = [
 ]
 
 _SHARED_STATE = [
+    _guard(
+        "claim-any-lock",
+        "_rules/shared/claims.py",
+        "(ALL_CLAIMS_LOCK",
+        "(" + unshared("ALL_CLAIMS_LOCK"),
+        times=5,
+    ),
     _guard(
         "idempotent-time-ends",
         "_rules/shared/effect_start.py",

@@ -19,9 +19,9 @@ from unittest.mock import patch
 from greenlet import getcurrent
 
 from earmark._client import heartbeat, link, spool, transport
-from earmark._engine import engine
+from earmark._engine import batch, engine
 from tests.simulation import threads
-from tests.simulation.witness import WitnessedBatch, WitnessedEngine
+from tests.simulation.witness import WitnessedBatch, WitnessedEngine, WitnessedTransaction
 
 _LAYERS = ("earmark._client.", "earmark._engine.", "earmark._values.secrets")
 _ABSENT = object()
@@ -92,3 +92,4 @@ def _seams(world):
     yield transport, "store_at", lambda url: world.store
     yield transport, "Engine", partial(WitnessedEngine, world)
     yield engine, "Batch", WitnessedBatch
+    yield batch, "Transaction", WitnessedTransaction

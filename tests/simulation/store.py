@@ -44,9 +44,9 @@ class Store:
 
 
 class Transaction:
-    def __init__(self, store):
-        self._store = store
-        self.parts, self.decisions, self.now = [], [], None
+    def __init__(self, store, locks):
+        self._store, self._locks = store, locks
+        self.parts, self.decisions, self.read, self.now = [], [], {}, None
         store.transactions[self] = getcurrent().process
 
     @property
@@ -58,14 +58,20 @@ class Transaction:
             raise Interrupted("the connection was cut")
         world = self._store.world
         try:
-            overwritten = self._store.tables.store(self.parts)
+            self._store.tables.store(self.parts)
         except Collision:
             world.note("collision")
             raise
         finally:
             self.end()
-        written = [event for changes in self.parts for event in changes.events]
-        world.committed(self.decisions, self.now, written, overwritten)
+        world.decided(self.decisions, self.now)
+        events, changed = [], []
+        for changes in self.parts:
+            events += changes.events
+            changed += [*changes.deletes, *(row for row, _ in changes.updates)]
+        world.checker.calls.committed(self.decisions, events)
+        keys = [type(row).key_of(row) for row in changed]
+        world.checker.locking.committed(self._locks, self.read, keys)
 
     def end(self):
         if self.is_open:
@@ -77,20 +83,16 @@ class Connection:
     def __init__(self, store):
         self._store, self._tables, self._world = store, store.tables, store.world
         self._scheduler, self._weather = store.world.scheduler, store.world.weather
-        self._transaction = None
-
-    @property
-    def decisions(self):
-        return self._transaction.decisions
+        self.transaction = None
 
     def begin(self, locks, keys, scans, deadline, *, patient):
         self._deadline = deadline
         self._travel()
-        self._transaction = transaction = Transaction(self._store)
         if self._store.whole_file:
             locks = {WHOLE_STORE: True}
         elif not patient:
             deadline = min(deadline, self._scheduler.now + _IMPATIENT_SECONDS)
+        self.transaction = transaction = Transaction(self._store, locks)
         waited_for = []
         for name in sorted(locks):
             if not self._store.locks.is_free(name, locks[name]):
@@ -131,16 +133,16 @@ class Connection:
 
     def write(self, changes):
         self._world.note("written in parts")
-        self._transaction.parts.append(changes)
+        self.transaction.parts.append(changes)
 
     def commit(self, changes):
-        transaction = self._transaction
+        transaction = self.transaction
         transaction.parts.append(changes)
         self._weather.strike_process("before a commit")
         self._travel()
         if self._store.outage == "full":
             raise Unavailable("The store's disk is full.")
-        self._transaction = None
+        self.transaction = None
         if not self._store.whole_file and self._weather.strikes("late commit"):
             self._commit_later(transaction)
             raise Interrupted("the connection was cut")
@@ -149,9 +151,9 @@ class Connection:
         self._travel("lost reply")
 
     def rollback(self):
-        if self._transaction is not None:
-            self._transaction.end()
-            self._transaction = None
+        if self.transaction is not None:
+            self.transaction.end()
+            self.transaction = None
 
     close = rollback
 
@@ -160,7 +162,7 @@ class Connection:
         return Header("simulated", FORMAT, self._now, test_outage=False)
 
     def _reading(self):
-        transaction = self._transaction
+        transaction = self.transaction
         if transaction is None:
             return nullcontext()  # A snapshot: nothing else runs until it has ended.
         if not self._store.whole_file:

@@ -38,34 +38,18 @@ class Tables(SqliteConnection):
         return self.scan(lookup)
 
     def store(self, parts):
-        """Commits a transaction's parts. Returns the rows that had changed since it read them."""
-        with self._writing_for_now():
-            overwritten = []
-            for changes in parts:
-                for before, _ in changes.updates:
-                    if self.load([type(before).key_of(before)]) != [before]:
-                        overwritten.append(before)
-                self._write(changes)
+        with self.seen_by_writer_of(parts):
             self._db.execute("COMMIT")
-        return overwritten
 
     @contextmanager
     def seen_by_writer_of(self, parts):
         """An open transaction sees its own writes, and nobody else does."""
-        with self._writing_for_now():
-            for changes in parts:
-                self._write(changes)
-            yield
-
-    def _write(self, changes):
-        self.write(changes)
-        for row in chain(changes.inserts, changes.deletes, (row for row, _ in changes.updates)):
-            self._read.pop(type(row).key_of(row), None)
-
-    @contextmanager
-    def _writing_for_now(self):
         self._db.execute("BEGIN")
         try:
+            for changes in parts:
+                self.write(changes)
+                for row in chain(changes.inserts, changes.deletes, *changes.updates):
+                    self._read.pop(type(row).key_of(row), None)
             yield
         finally:
             if self._db.in_transaction:

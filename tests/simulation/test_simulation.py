@@ -29,6 +29,7 @@ MUST_REACH = {
 }
 
 outcome_of = cache(simulate)
+pytestmark = pytest.mark.timeout(1200)  # On a busy machine, a timeout would pass for a catch.
 
 
 def test_every_guarantee_holds():

@@ -33,13 +33,15 @@ class Weather:
             for fault, chances in _CHANCES.items()
             if dice.random() < share
         }
-        self._troubles = []
+        self._troubles, self._jumps = [], []
 
     def clear_up(self):
         self.chances = {}
 
-    def was_troubled(self, start, end):
-        """Whether a call in that time may have gone without an answer."""
+    def was_troubled(self, start, end, *, clock=True):
+        """Whether that time had a pause or an outage, or else a jump of the `clock`."""
+        if clock and any(start <= at <= end for at in self._jumps):
+            return True
         return any(began <= end and start <= ended for began, ended in self._troubles)
 
     def strikes(self, fault):
@@ -50,7 +52,6 @@ class Weather:
 
     def strike_process(self, where):
         if self.strikes(f"crash {where}"):
-            self._trouble(0)
             getcurrent().process.crash()
             while True:
                 self._scheduler.wait()
@@ -66,7 +67,7 @@ class Weather:
                 seconds = sign * dice.choice([0.5, 2, 10, 10, 100, 3600, 20_000])
                 self._world.log("by", seconds, "s")
                 self._world.clock.jump(seconds)
-                self._trouble(0)
+                self._jumps.append(self._scheduler.now)
 
     def _trouble(self, seconds):
         self._troubles.append((self._scheduler.now, self._scheduler.now + seconds))

@@ -6,6 +6,7 @@ from earmark import EarmarkError, Unavailable
 from earmark._engine.batch import Batch
 from earmark._engine.engine import Engine
 from earmark._engine.jobs import Job
+from earmark._engine.transaction import Transaction
 
 
 class Decision:
@@ -18,9 +19,23 @@ class Decision:
         self.request, self.events = request, events
 
 
+class WitnessedTransaction(Transaction):
+    """A batch loads rows on a guess. Only those that a rule asks for need a lock."""
+
+    def get(self, kind, *key):
+        if (row := super().get(kind, *key)) is not None:
+            self._space.read.append((kind, *key))
+        return row
+
+    def existing(self, keys):
+        rows = super().existing(keys)
+        self._space.read += [type(row).key_of(row) for row in rows]
+        return rows
+
+
 class WitnessedBatch(Batch):
     def _decide(self, space, job, habit):
-        events, earlier = space.events, len(space.events)
+        events, earlier, space.read = space.events, len(space.events), []
         has_its_locks = super()._decide(space, job, habit)
         new = events[earlier:] + ([] if space.events is events else space.events)
         if has_its_locks:
@@ -28,7 +43,10 @@ class WitnessedBatch(Batch):
             answer = None if job.error or command is None else job.answer
             decision = Decision(command, job.caller, answer, job.error, job.request_id, new)
             decision.is_resent = job.resent
-            space.connection.decisions.append(decision)
+            transaction = space.connection.transaction
+            transaction.decisions.append(decision)
+            if job.error is None:
+                transaction.read.update(dict.fromkeys(space.read))
         return has_its_locks
 
 

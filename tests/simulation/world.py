@@ -103,10 +103,6 @@ class World:
         if self.story:
             self.story.add_call(function, arguments, options)
 
-    def committed(self, decisions, now, events, overwritten):
-        self.decided(decisions, now)
-        self.checker.calls.committed(decisions, events, overwritten)
-
     def decided(self, decisions, now):
         for decision in decisions:
             decision.now = now

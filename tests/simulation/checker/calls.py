@@ -22,7 +22,7 @@ _MAY_GO_UNANSWERED = {
     *("Commit", "Book", "Doubt", "Release", "EndRun"),  # These wait on disk.
     *("EndClaim", "ReturnLoan", "CloseDelegation"),  # These run out.
 }
-_AFTERMATH_SECONDS = 10
+_AFTERMATH_SECONDS = 5
 
 
 class Calls(Part):
@@ -56,10 +56,9 @@ class Calls(Part):
             answers = first.answer, decision.error or decision.answer
             self.require(answers[0] == answers[1], 3, "It answered {!r}, then {!r}.", *answers)
 
-    def committed(self, decisions, events, overwritten):
+    def committed(self, decisions, events):
         emitted = [event for decision in decisions for event in decision.events]
         self.require(emitted == events, 9, "The journal got {}, not {}.", events, emitted)
-        self.require(not overwritten, 1, "Two transactions changed {} at once.", overwritten)
 
     def raised(self, call, error):
         if isinstance(error, Cancelled):
@@ -68,7 +67,9 @@ class Calls(Part):
             self.world.scheduler.fail(error)
         elif isinstance(error, Unavailable):
             self.reach("Unavailable")
-            if not isinstance(error.__cause__, OSError | None):
+            if isinstance(error.__cause__, OSError):
+                return  # The local disk is full.
+            if error.__cause__:
                 self.world.scheduler.fail(error)
             start, now = call.started - _AFTERMATH_SECONDS, self.world.scheduler.now
             has_cause = self.world.weather.was_troubled(start, now)
@@ -94,12 +95,11 @@ class Calls(Part):
             if not call.jobs or call.was_repeated or call.process.is_dead:
                 continue
             job = call.jobs[-1]
-            # In trouble the answer may never come, or a late lease may never be confirmed.
-            is_unsure = job.error or type(job.command).__name__ in _LEASES
-            if is_unsure and self.world.weather.was_troubled(
-                call.started, call.ended + _AFTERMATH_SECONDS
-            ):
-                continue
+            weather, around = self.world.weather, (call.started, call.ended + _AFTERMATH_SECONDS)
+            if job.error and weather.was_troubled(*around, clock=False):
+                continue  # No answer came.
+            if type(job.command).__name__ in _LEASES and weather.was_troubled(*around):
+                continue  # The lease may have run out before it could be confirmed.
             for decision in self._decisions[job.request_id][-1:]:
                 if grant := _granted_by(decision):
                     self.reach("grant to a cancelled call")

@@ -9,7 +9,7 @@ from tests.simulation.checker.part import Part, on
 
 @dataclass
 class Holder:
-    secret: str
+    request: str
     slots: int
     lease: int
     last_moment: float
@@ -40,12 +40,11 @@ class Claims(Part):
         self.require(fence > self._fences[name], 11, "The fence of {} fell to {}.", name, fence)
         self.require(name not in self._done, 11, "{} is done, and was handed out.", name)
         for each in getattr(command, "names", [name]):
-            secrets = [holder.secret for holder in self._live(each, now).values()]
-            self.require(terms.secret not in secrets, 3, "One call holds {} and {}.", each, name)
+            is_first = all(it.request != decision.request for it in self._live(each, now).values())
+            self.require(is_first, 3, "One request holds {} and {}.", each, name)
         live = self._holders[name] = self._live(name, now)
-        live[fence] = Holder(
-            terms.secret, terms.slots, terms.lease, now + (terms.max_runtime or inf)
-        )
+        last_moment = now + (terms.max_runtime or inf)
+        live[fence] = Holder(decision.request, terms.slots, terms.lease, last_moment)
         live[fence].renew(now)
         self._fences[name] = fence
         slots = min(holder.slots for holder in live.values())

@@ -13,6 +13,7 @@ from tests.simulation.checker.credentials import Credentials
 from tests.simulation.checker.effects import Effects
 from tests.simulation.checker.facts import Facts
 from tests.simulation.checker.freezes import Freezes
+from tests.simulation.checker.locking import Locking
 from tests.simulation.checker.rates import Rates
 from tests.simulation.checker.records import Records
 from tests.simulation.checker.spend import Spend
@@ -20,7 +21,7 @@ from tests.simulation.checker.tokens import Tokens
 from tests.simulation.failures import Violation
 
 _PARTS = (
-    *(Calls, Tokens, Freezes, Budgets, Spend, Effects),
+    *(Calls, Locking, Tokens, Freezes, Budgets, Spend, Effects),
     *(Claims, Records, Rates, Facts, Credentials),
 )
 

@@ -3,7 +3,7 @@
 from earmark import InDoubt, NotDone
 from earmark._values.secrets import digest_of
 from tests.model.lines import ACTORS, recent
-from tests.simulation.moves.shared import LEASES
+from tests.simulation.moves.shared import LEASES, throttle
 
 _FREEZABLE = ("*", "p", "p/x", "q", "mail", "ticket", "doc", "api", "seen", "keys")
 _PERMISSIONS = (
@@ -33,21 +33,32 @@ def thaw_what_was_left(agent):
         agent.call(agent.operator.thaw, name, actor=actor)
 
 
+def _create_token(agent, em, actor, allow, **options):
+    token = agent.call(em.tokens.create, actor, allow, **options)
+    agent.board.tokens.append((token.actor, digest_of(token.token)))
+    agent.act_as(*agent.board.tokens[-1])
+    return token
+
+
 def create_token(agent):
     dice = agent.dice
     allow, ttl = dice.sample(_PERMISSIONS, 9), dice.choice([None, None, 2, 20])
-    token = agent.call(agent.operator.tokens.create, dice.choice(ACTORS), allow, ttl=ttl)
-    agent.board.tokens.append((token.actor, digest_of(token.token)))
+    return _create_token(agent, agent.operator, dice.choice(ACTORS), allow, ttl=ttl)
 
 
-def mint_token(agent):
-    """A lead that has a token makes one for its worker."""
-    dice, delegations = agent.dice, agent.board.delegations
-    allow = dice.sample(_PERMISSIONS[4:], 2)
-    if delegations and agent.sometimes(0.5):
-        allow.append(f"spend:{recent(dice, delegations)}")
-    token = agent.call(agent.em.tokens.create, "worker", allow)
-    agent.board.tokens.append((token.actor, digest_of(token.token)))
+def hire_a_worker(agent):
+    """A lead mints a token for its worker, and may lose its own before the worker starts."""
+    lead = create_token(agent)
+    allow = agent.dice.sample(lead.allow if agent.sometimes(0.9) else _PERMISSIONS, 7)
+    allow = [each for each in allow if not each.startswith("spend")]
+    if agent.sometimes(0.3):
+        delegation = agent.call(agent.em.delegate, "p", "hired", 5, ttl=1)
+        agent.board.delegations.append(delegation.path)
+        allow.append(f"spend:{delegation.path}")
+    _create_token(agent, agent.em, "worker", allow)
+    if agent.sometimes(0.3):
+        agent.call(agent.operator.tokens.revoke, lead.id)
+    throttle(agent)
 
 
 def revoke_token(agent):
@@ -96,8 +107,8 @@ def refresh_key(agent):
 MOVES = {
     freeze: 1,
     thaw_what_was_left: 1,
-    create_token: 1.5,
-    mint_token: 1.5,
+    create_token: 1,
+    hire_a_worker: 1,
     revoke_token: 0.7,
     use_key: 2.5,
     rotate_key: 0.5,
