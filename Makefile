@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test cluster-test lint bench postgres
+.PHONY: demo test cluster-test simulate lint bench postgres
 
 # The demo has an environment of its own, so that it needn't wait for the test tools.
 demo: .venv-demo/installed
@@ -13,6 +13,9 @@ test: .venv/installed postgres
 # Needs the programs that docs/cluster.md lists.
 cluster-test: .venv/installed
 	EARMARK_TESTS_NEED_ALL_PROGRAMS=1 $(BIN)/pytest --capture=no tests/cluster $(ARGS)
+
+simulate: .venv/installed
+	$(BIN)/python -m tests.simulation $(ARGS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .
