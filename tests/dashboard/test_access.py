@@ -10,7 +10,7 @@ from tests.dashboard.scenes import fill_every_panel
 
 CHANGES = re.compile("^(Approve|Deny|It happened|It didn't|Commit|Release|Freeze|Thaw)")
 OF_MONEY = ["Budget requests", "In doubt", "Spend", "Envelopes", "Open holds"]
-ALL = ["Frozen", *OF_MONEY, "Claims", "Credentials", "Contention", "Journal", "Agents"]
+ALL = ["Frozen", *OF_MONEY, "Bills", "Claims", "Credentials", "Contention", "Journal", "Agents"]
 
 
 def changes_offered(page):
@@ -65,14 +65,14 @@ def test_a_token_that_ends_takes_its_data_off_the_screen(visit, reader, lead, cl
     ("allow", "titles", "changes"),
     [
         ("read:*", ALL, set()),
-        ("spend:proj/ads", [*OF_MONEY, "Journal"], set()),
+        ("spend:proj/ads", [*OF_MONEY, "Bills", "Journal"], set()),
         ("claim:proj", ["Claims", "Journal"], set()),
         ("act:proj", ["In doubt", "Journal"], set()),
         ("borrow:proj/ads", ["Credentials", "Journal"], set()),
         ("spend:not-yet", [*OF_MONEY, "Journal"], set()),
         (
             "manage:proj",
-            [*OF_MONEY, "Claims", "Credentials", "Journal"],
+            [*OF_MONEY, "Bills", "Claims", "Credentials", "Journal"],
             {"Approve", "Deny", "It happened", "It didn't", "Commit", "Release", "Freeze"},
         ),
     ],

@@ -33,7 +33,7 @@ def test_markup_in_names_notes_and_reasons_stays_text(visit, reader, ledger):
     em = fill_every_panel(ledger, name=MARKUP, actor=MARKUP, note=note)
     page = visit(em.tokens.create(MARKUP, "admin").token)
     reader.envelope(f"proj/{MARKUP}").get_by_role("button").click()
-    expect(page.get_by_role("region")).to_have_count(11)
+    expect(page.get_by_role("region")).to_have_count(12)
     for title in reader.titles():
         expect(reader.panel(title)).to_contain_text(MARKUP)
     for title, button in [
