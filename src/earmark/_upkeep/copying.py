@@ -17,12 +17,13 @@ from earmark.errors import Invalid
 _ROWS_AT_ONCE = 1000
 _LARGE_ROWS_AT_ONCE = 20
 _WITH_LARGE_ROWS = ("effects", "records", "record_versions", "receipts", "facts")
+_WRITERS = ("earmark._rules", "earmark._engine")
 _STATISTICS = ("presence", "friction")
 
 
 def tables() -> dict[str, type[Row]]:
     import_module("earmark._engine.operations")  # Which loads every rule, and so every row.
-    stored = (kind for kind in _kinds_of(Row) if kind.__module__.startswith("earmark._rules"))
+    stored = (kind for kind in _kinds_of(Row) if kind.__module__.startswith(_WRITERS))
     kinds = sorted(stored, key=lambda kind: len(kind.__struct_fields__))
     return {kind.table: kind for kind in kinds}  # Some read only a part of their table.
 
