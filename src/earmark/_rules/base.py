@@ -204,6 +204,11 @@ class Tx(Protocol):
     def unseal(self, sealed: str, label: str) -> str: ...
 
 
+def fields_set(row: Row, *names: str) -> dict[str, Any]:
+    """For a journal event. An empty note is kept, or `audit` would find it missing."""
+    return {name: v for name in names if (v := getattr(row, name)) is not None and v != {}}
+
+
 def new_id(tx: Tx, kind: type[Row], prefix: str) -> str:
     """Callers choose request ids, and one that comes again must not overwrite a row."""
     if tx.peek(kind, prefix + tx.request_id):

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from earmark._results import HoldInfo
-from earmark._rules.base import Command, Key, Locks, Tx
+from earmark._rules.base import Command, Key, Locks, Tx, fields_set
 from earmark._rules.budgets.admission import admit, admit_growth
 from earmark._rules.budgets.card_holds import refuse_if_paid
 from earmark._rules.budgets.counting import Move, post
@@ -240,10 +240,7 @@ def description(hold: HoldRow) -> dict[str, Any]:
         data["requested"] = amount_text(hold.requested)
     if hold.padding:
         data["padding"] = amount_text(hold.padding)
-    for field in ("key", "kind", "note", "labels", "delegation", "card", "auth"):
-        if (value := getattr(hold, field)) not in (None, {}):
-            data[field] = value
-    return data
+    return data | fields_set(hold, "key", "kind", "note", "labels", "delegation", "card", "auth")
 
 
 def refuse_other_use(

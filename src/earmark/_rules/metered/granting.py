@@ -6,7 +6,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from earmark._results.metered import MeteredInfo
-from earmark._rules.base import Command, Key, Locks, Tx, reused_request
+from earmark._rules.base import Command, Key, Locks, Tx, fields_set, reused_request
 from earmark._rules.budgets.admission import admit
 from earmark._rules.budgets.gauges import Gauge, end_of_periods, read_gauges
 from earmark._rules.budgets.places import Place, find_place, lock_tree, payer_at, tree_locks
@@ -91,7 +91,7 @@ def reserve_metered(command: ReserveMetered, tx: Tx) -> MeteredInfo:
     )
     _admit(tx, place, row, tx.now)
     data = {"per_hour": amount_text(row.per_hour), "reaper": row.reaper, "attempt": row.attempt}
-    data |= {field: value for field in ("key", "note") if (value := getattr(row, field))}
+    data |= fields_set(row, "key", "note")
     return _grant(tx, place, row, "metered.reserved", data)
 
 

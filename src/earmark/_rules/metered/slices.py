@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from earmark._rules.base import Tx
+from earmark._rules.base import Tx, fields_set
 from earmark._rules.budgets.corrections import precedes_a_refund
 from earmark._rules.budgets.counting import Move, post
 from earmark._rules.budgets.gauges import end_of_periods
@@ -108,7 +108,7 @@ class Slicer:
             expires_at=None,
             guarded=True,
         )
-        data = {f: v for f in ("kind", "note", "labels", "delegation") if (v := getattr(hold, f))}
+        data = fields_set(hold, "kind", "note", "labels", "delegation")
         data |= {"amount": amount_text(amount), "at": to_datetime(at)}
         self._store(hold, "hold.reserved", data | {"attempt": 1, "expires_at": None}, held=amount)
         return hold
