@@ -1,5 +1,9 @@
 PYTHON ?= python3
+# Many tests wait for a process or a lease, so a core keeps two workers busy.
+WORKERS ?= $(shell $(PYTHON) -c 'import os; print(min(8, 2 * os.cpu_count()))')
 BIN := .venv/bin
+# Tests and benchmarks start hundreds of processes, and each would compile the source anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test cluster-test simulate lint bench postgres
 
@@ -8,7 +12,7 @@ demo: .venv-demo/installed
 	@.venv-demo/bin/earmark demo
 
 test: .venv/installed postgres
-	$(BIN)/pytest -n auto $(ARGS)
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
 
 # Needs the programs that docs/cluster.md lists.
 cluster-test: .venv/installed

@@ -9,6 +9,7 @@ from tests.support.awaited import Awaited, Loop
 from tests.support.ledgers import run_sql
 from tests.support.postgres import Postgres, memory_folder
 from tests.support.programs import Missing
+from tests.support.recycling import Recycler
 from tests.support.servers import serving
 
 pytest_plugins = ["pytester"]
@@ -41,11 +42,19 @@ def postgres():
         yield server
 
 
+@pytest.fixture(scope="session")
+def recycler(postgres):
+    return Recycler(postgres)
+
+
 @pytest.fixture(params=["sqlite", "postgres"])
 def url(request, tmp_path):
     """Where an empty ledger may be made, on each store. Its clock is the real one."""
     if request.param == "sqlite":
         yield str(tmp_path / "ledger.db")
+    elif "ledger" in request.fixturenames:
+        with request.getfixturevalue("recycler").empty_ledger() as unused:
+            yield unused
     else:
         with request.getfixturevalue("postgres").database() as fresh:
             yield fresh

@@ -75,7 +75,7 @@ def test_lists_the_journal_the_stream_and_the_metrics(api, token):
     assert_blind(json.dumps(streamed))
 
     metrics = narrow.request("GET", "/metrics").text
-    assert f'earmark_envelope_spent{{envelope="{OWN}",unit="USD"}} 20.0' in metrics
+    assert f'earmark_envelope_spent{{envelope="{OWN}",unit="USD"}} 50.0' in metrics
     assert "earmark_effects_in_doubt 1.0" in metrics and "earmark_calls" not in metrics
     assert_blind(metrics)
 

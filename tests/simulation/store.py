@@ -155,7 +155,7 @@ class Connection:
             self.transaction.end()
             self.transaction = None
 
-    close = rollback
+    close = end_snapshot = rollback
 
     def _header(self):
         self._now = self._world.clock.now

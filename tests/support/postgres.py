@@ -80,16 +80,26 @@ class Postgres:
 
     def new_database(self):
         name = f"ledger_{next(self._names)}"
-        with psycopg.connect(self.url(), autocommit=True) as admin:
-            admin.execute(f"CREATE DATABASE {name}")
+        self.administer(f"CREATE DATABASE {name}")
         return self.url(name)
 
     @contextmanager
     def database(self):
         url = self.new_database()
         yield url
+        self.drop(url)
+
+    def drop(self, url):
+        self.administer(f"DROP DATABASE IF EXISTS {url.rpartition('/')[2]} WITH (FORCE)")
+
+    def renamed(self, url):
+        name = f"ledger_{next(self._names)}"
+        self.administer(f"ALTER DATABASE {url.rpartition('/')[2]} RENAME TO {name}")
+        return self.url(name)
+
+    def administer(self, statement):
         with psycopg.connect(self.url(), autocommit=True) as admin:
-            admin.execute(f"DROP DATABASE IF EXISTS {url.rpartition('/')[2]} WITH (FORCE)")
+            admin.execute(statement)
 
     def start(self):
         self._run("pg_ctl", "start", "-w", "-D", self.data, "-l", self._folder / "log")
