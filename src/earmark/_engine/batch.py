@@ -28,7 +28,7 @@ class Batch:
         self, jobs: list[Job[Any]], habits: Habits, tallies: Tallies, ledger_id: str
     ) -> None:
         self._tallies = tallies
-        self._jobs = [(job, habits.of(job.command.habit(), job.caller.actor)) for job in jobs]
+        self._jobs = [(job, habits.of(job.command, job.caller.actor)) for job in jobs]
         self._ledger_id = ledger_id
         self.deadline = min(job.deadline for job in jobs)
         self.put_off: list[Job[Any]] = []

@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from earmark._rules.base import Key, Locks, Scan
+from earmark._rules.base import Command, Key, Locks, Scan
 
 _MAX_HABITS = 4096
 _MAX_KEYS = 512
@@ -29,14 +29,14 @@ class Habit:
 
 class Habits:
     def __init__(self) -> None:
-        self._known: dict[tuple[str, str], Habit] = {}
+        self._known: dict[tuple[type, str, str], Habit] = {}
 
-    def of(self, name: str | None, actor: str) -> Habit | None:
-        if name is None:
+    def of(self, command: Command[Any], actor: str) -> Habit | None:
+        if (name := command.habit()) is None:
             return None
-        habit = self._known.get((name, actor))
+        habit = self._known.get(key := (type(command), name, actor))
         if habit is None:
             if len(self._known) >= _MAX_HABITS:
                 self._known = {}
-            habit = self._known[name, actor] = Habit()
+            habit = self._known[key] = Habit()
         return habit

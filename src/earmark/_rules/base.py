@@ -90,6 +90,8 @@ class Scan(Lookup[R], frozen=True):
     standing: ClassVar[bool] = True
     sees_new_rows: ClassVar[bool] = True
     """False where no write of the same batch can make a row match, which saves the search."""
+    mostly_empty: ClassVar[bool] = False
+    """Then a store that loads ahead asks only whether there are rows, which costs far less."""
 
     def matches(self, row: R, now: Micros) -> bool:
         raise NotImplementedError
@@ -109,7 +111,7 @@ class Command(Struct, Generic[T], frozen=True, tag_field="op", tag=True):
         return ()
 
     def habit(self) -> str | None:
-        """Commands of one actor with the same habit tend to need the same standing rows."""
+        """Like commands of one actor with the same habit tend to need the same standing rows."""
         return None
 
     def repeats_safely(self) -> bool:

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from itertools import compress
-from operator import ne
+from operator import itemgetter, ne
 from types import NoneType, UnionType
 from typing import (
     Annotated,
@@ -72,6 +72,17 @@ def rows_by_table(rows: list[Row]) -> dict[type[Row], list[Row]]:
     return grouped
 
 
+def without_defaults(rows: list[Row]) -> tuple[tuple[Column, ...], list[Any]]:
+    """The rows of one table, cut off before the fields with defaults if none has set any."""
+    columns, defaults = columns_of(type(rows[0])), rows[0].__struct_defaults__
+    width, short = len(columns) - len(defaults), []
+    for values in map(astuple, rows):
+        if values[width:] != defaults:
+            return columns, rows
+        short.append(values[:width])
+    return columns[:width], short
+
+
 def updates_by_table(
     updates: list[tuple[Row, Row]],
 ) -> Iterator[tuple[type[Row], tuple[Column, ...], list[tuple[Any, ...]]]]:
@@ -80,8 +91,12 @@ def updates_by_table(
     for before, after in updates:
         grouped[type(after)].append((astuple(before), astuple(after)))
     for cls, pairs in grouped.items():
-        befores, afters = (list(zip(*rows, strict=True)) for rows in zip(*pairs, strict=True))
-        changed = tuple(compress(columns_of(cls), map(ne, befores, afters)))
-        values = dict(zip(cls.__struct_fields__, afters, strict=True))
-        wanted = [values[column.name] for column in (*key_columns_of(cls), *changed)]
-        yield cls, changed, list(zip(*wanted, strict=True))
+        changed, pick = _update_of(cls, frozenset([bytes(map(ne, *pair)) for pair in pairs]))
+        yield cls, changed, [pick(after) for _, after in pairs]
+
+
+@lru_cache(maxsize=512)
+def _update_of(cls: type[Row], masks: frozenset[bytes]) -> tuple[tuple[Column, ...], Any]:
+    columns = columns_of(cls)
+    changed = tuple(compress(columns, map(any, zip(*masks, strict=True))))
+    return changed, itemgetter(*map(columns.index, (*key_columns_of(cls), *changed)))

@@ -70,13 +70,13 @@ def maybe_key(value: object, field: str = "key") -> str | None:
 
 
 def parse_name(value: object, field: str = "name") -> str:
-    name = parse_word(value, field, MAX_NAME_BYTES)
-    _check_parts(name, field)
-    return name
+    is_plain = type(value) is str and len(value) <= MAX_NAME_BYTES
+    return _checked_name(value if is_plain else parse_key(value, field), field)
 
 
 @lru_cache(maxsize=1024)
-def _check_parts(name: str, field: str) -> None:
+def _checked_name(text: str, field: str) -> str:
+    name = parse_key(text, field)
     parts = name.split("/")
     if len(parts) > MAX_DEPTH:
         raise Invalid(
@@ -89,6 +89,7 @@ def _check_parts(name: str, field: str) -> None:
                 "Write a path like proj-17/ads; it covers everything below it.",
                 field=field,
             )
+    return name
 
 
 def maybe_note(value: object, field: str = "note") -> str | None:

@@ -16,6 +16,7 @@ class OverdueHolds(Scan[HoldRow], frozen=True, cache_hash=True):
     sql_name = "overdue_holds"
     returns = HoldRow
     limit = 500
+    mostly_empty = True
     sees_new_rows = False
 
     root: str
@@ -28,6 +29,7 @@ class OverdueDelegations(Scan[DelegationRow], frozen=True, cache_hash=True):
     sql_name = "overdue_delegations"
     returns = DelegationRow
     limit = 100
+    mostly_empty = True
     sees_new_rows = False
 
     root: str

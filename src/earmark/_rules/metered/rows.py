@@ -153,6 +153,7 @@ class DueMetered(Scan[MeteredRow], frozen=True, cache_hash=True):
     """With all that are past their deadline."""
 
     sql_name = "due_metered"
+    mostly_empty = True
     returns = MeteredRow
     sees_new_rows = False
 

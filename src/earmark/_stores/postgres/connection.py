@@ -14,7 +14,7 @@ from msgspec.structs import astuple
 
 from earmark._rules.base import Durability, Key, Lookup, Row, Scan, damaged
 from earmark._stores.base import Changes, Header, Interrupted, Loaded
-from earmark._stores.columns import keys_by_table, rows_by_table, updates_by_table
+from earmark._stores.columns import keys_by_table, rows_by_table, updates_by_table, without_defaults
 from earmark._stores.postgres import mapping
 from earmark._stores.postgres.durability import durability_of
 from earmark._stores.postgres.wire import Statement, Wire
@@ -155,7 +155,7 @@ class PostgresConnection:
         return self._read_more((), (scan,))[1][scan]
 
     def stream(self, lookup: Lookup[T]) -> Iterator[T]:
-        sql = mapping.lookup_sql(type(lookup), absent_parameters(lookup), "$1::jsonb")
+        sql = mapping.lookup_sql(type(lookup), absent_parameters(lookup))
         name, size = f"earmark_{next(self._cursors) % 1000}", 2000
         parameters = [_encode(astuple(lookup))] if "$1" in sql else []
         statements: list[Statement] = [(f"DECLARE {name} NO SCROLL CURSOR FOR {sql}", parameters)]
@@ -202,20 +202,20 @@ class PostgresConnection:
         self, opening: list[Any], keys: Collection[Key], scans: Collection[Scan[Any]]
     ) -> tuple[Any, Loaded]:
         reads = _Reads(keys, scans)
-        statements = [*opening, reads.statement(with_header=True)]
+        statements = [*opening, reads.statement(ahead=True)]
         opened, result = self._wire.run(statements, self._deadline)
         is_standby, self._is_replicated = (opened.get_value(0, n) == b"t" for n in (0, 1))
         if is_standby:
             raise Interrupted("it is a standby, not the primary")
         header: Header = _decoded(Header, 0, result.get_value(0, 0))
-        return opened, Loaded(header.checked(self._address), *reads.decode(result, first_column=1))
+        return opened, Loaded(header.checked(self._address), *reads.decode(result))
 
     def _read_more(
         self, keys: Collection[Key], scans: Collection[Scan[Any]]
     ) -> tuple[list[Row], dict[Scan[Any], list[Any]]]:
         reads = _Reads(keys, scans)
-        [result] = self._wire.run([reads.statement(with_header=False)], self._deadline)
-        return reads.decode(result, first_column=0)
+        [result] = self._wire.run([reads.statement(ahead=False)], self._deadline)
+        return reads.decode(result)
 
 
 class _Reads:
@@ -228,23 +228,21 @@ class _Reads:
             alike[type(scan), absent_parameters(scan)].append(scan)
         self._scans = sorted(alike.items(), key=lambda item: item[0][0].sql_name)
 
-    def statement(self, *, with_header: bool) -> Statement:
+    def statement(self, *, ahead: bool) -> Statement:
         shape = (*(cls for cls, _ in self._keys), *(kind for kind, _ in self._scans))
         parameters = [_encode(keys) for _, keys in self._keys]
         parameters += [_encode([astuple(scan) for scan in scans]) for _, scans in self._scans]
-        return mapping.read_sql(shape, with_header), parameters
+        return mapping.read_sql(shape, ahead), parameters
 
-    def decode(
-        self, result: Any, first_column: int
-    ) -> tuple[list[Row], dict[Scan[Any], list[Any]]]:
-        columns = count(first_column)
+    def decode(self, result: Any) -> tuple[list[Row], dict[Scan[Any], list[Any]]]:
+        columns = count(1)
         rows: list[Row] = []
         found: dict[Scan[Any], list[Any]] = {}
         for cls, _ in self._keys:
             rows += _decoded(cls, 1, result.get_value(0, next(columns)))
         for (kind, _), scans in self._scans:
             lists = _decoded(kind.returns, 2, result.get_value(0, next(columns)))
-            found.update(zip(scans, lists, strict=True))
+            found.update(pair for pair in zip(scans, lists, strict=True) if pair[1] is not None)
         return rows, found
 
 
@@ -253,7 +251,8 @@ def _write_statements(changes: Changes) -> list[Statement]:
     for cls, rows in rows_by_table(changes.deletes).items():
         writes[cls.table, "delete", cls, ()] = [cls.key_of(row)[1:] for row in rows]
     for cls, rows in rows_by_table(changes.inserts).items():
-        writes[cls.table, "insert", cls, ()] = rows
+        sent, values = without_defaults(rows)
+        writes[cls.table, "insert", cls, sent] = values
     for cls, changed, values in updates_by_table(changes.updates):
         writes[cls.table, "update", cls, changed] = values
     if not writes and not changes.events:
@@ -277,5 +276,5 @@ def _millis(seconds: float) -> bytes:
 def _lock_arrays(locks: Mapping[str, bool]) -> list[bytes]:
     """In one order for everybody, so that no two batches wait for each other."""
     in_order = sorted(locks)
-    ids = b",".join(b"%d" % lock_id(name) for name in in_order)
-    return [b"{%b}" % ids, b"{%b}" % b",".join(b"t" if locks[name] else b"f" for name in in_order)]
+    ids, exclusive = _encode([*map(lock_id, in_order)]), _encode([*map(locks.get, in_order)])
+    return [b"{%b}" % ids[1:-1], b"{%b}" % exclusive[1:-1]]

@@ -6,13 +6,13 @@ from typing import Any, Literal, TypeAlias
 import msgspec
 from msgspec import Struct
 
-from earmark._rules.base import Entry, Lookup, Row
+from earmark._rules.base import Entry, Lookup, Row, Scan
 from earmark._stores.columns import Column, columns_of, key_columns_of, names
 from earmark._stores.statements import PARAMETER, statement
 
-Read: TypeAlias = type[Row] | tuple[type[Lookup[Any]], frozenset[str]]
+Read: TypeAlias = type[Row] | tuple[type[Scan[Any]], frozenset[str]]
 Write: TypeAlias = tuple[str, Literal["insert", "update", "delete"], type[Row], tuple[Column, ...]]
-"""A table, what to do there, its rows' class, and the columns that an update changes."""
+"""A table, what to do there, its rows' class, and the columns that are sent."""
 
 _NOW = "(SELECT coalesce(test_clock, clock_timestamp()) FROM ledger)"
 _DIALECT = {
@@ -30,20 +30,17 @@ _FROM_JSON = {
 }
 _TO_JSON = {"amount": "trunc({} * 1e12)", "time": "trunc(extract(epoch FROM {}) * 1e6)"}
 
-HEADER = (
-    "(SELECT json_build_array(id, format, "
-    f"{_TO_JSON['time'].format('coalesce(test_clock, clock_timestamp())')}, test_outage) "
-    "FROM ledger)"
-)
+_HEADER = f"json_build_array(id, format, {_TO_JSON['time'].format('now')}, test_outage)"
+_FROM_HEADER = """FROM (
+    SELECT id, format, coalesce(test_clock, clock_timestamp()) AS now, test_outage
+    FROM ledger OFFSET 0) AS header"""
 
 
 @cache
 def decoder(cls: type[Struct], depth: int) -> msgspec.json.Decoder[Any]:
-    """For a row inside `depth` levels of lists."""
-    shape: Any = cls
-    for _ in range(depth):
-        shape = list[shape]
-    return msgspec.json.Decoder(shape)
+    """For a row, a list of rows, or the lists of several scans."""
+    row: Any = cls
+    return msgspec.json.Decoder((row, list[row], list[list[row] | None])[depth])
 
 
 def _values(columns: tuple[Column, ...], source: str) -> list[str]:
@@ -60,22 +57,31 @@ def _key_matches(cls: type[Row]) -> str:
     return " AND ".join(f"r.{c.name} = {v}" for c, v in zip(keys, _values(keys, "k"), strict=True))
 
 
-@cache
-def lookup_sql(kind: type[Lookup[Any]], absent: frozenset[str], source: str) -> str:
+def _bound(kind: type[Lookup[Any]], absent: frozenset[str], source: str, now: str) -> str:
     """Takes its parameters from the JSON array `source`."""
     columns = columns_of(kind)
-    values = dict(zip((c.name for c in columns), _values(columns, source), strict=True), now=_NOW)
-    inner = PARAMETER.sub(lambda found: values[found[1]], statement(kind, absent, _DIALECT))
-    return f"SELECT {_as_json(kind.returns)} FROM ({inner}) AS r"
+    values = dict(zip((c.name for c in columns), _values(columns, source), strict=True), now=now)
+    return PARAMETER.sub(lambda found: values[found[1]], statement(kind, absent, _DIALECT))
+
+
+@cache
+def lookup_sql(kind: type[Lookup[Any]], absent: frozenset[str]) -> str:
+    return f"SELECT {_as_json(kind.returns)} FROM ({_bound(kind, absent, '$1::jsonb', _NOW)}) AS r"
 
 
 @lru_cache(maxsize=512)
-def read_sql(reads: tuple[Read, ...], with_header: bool) -> str:
-    """One column per read: the rows of a list of keys, or a list of rows for each scan."""
-    parts = [HEADER] if with_header else []
+def read_sql(reads: tuple[Read, ...], ahead: bool) -> str:
+    """The header, and a column per read: the rows of a list of keys, or a list for each scan.
+
+    When loading `ahead`, a scan that is mostly empty gives null if it has rows.
+    """
+    parts = [_HEADER]
     for number, read in enumerate(reads, start=1):
         if isinstance(read, tuple):
-            each = f"to_json(ARRAY({lookup_sql(*read, 'p')}))"
+            rows = _bound(*read, "p", "header.now")
+            each = f"to_json(ARRAY(SELECT {_as_json(read[0].returns)} FROM ({rows}) AS r))"
+            if ahead and read[0].mostly_empty:
+                each = f"CASE WHEN NOT EXISTS ({rows}) THEN '[]'::json END"
             select = f"SELECT {each} FROM jsonb_array_elements(${number}::jsonb) AS p"
         else:
             # OFFSET keeps this one index probe per key, whatever the table's statistics say.
@@ -85,13 +91,13 @@ def read_sql(reads: tuple[Read, ...], with_header: bool) -> str:
                 f"LATERAL ({probe}) AS r"
             )
         parts.append(f"to_json(ARRAY({select}))")
-    return "SELECT " + ", ".join(parts)
+    return f"SELECT {', '.join(parts)} {_FROM_HEADER}"
 
 
 @lru_cache(maxsize=512)
 def write_sql(writes: tuple[Write, ...]) -> str:
     """The first parameter is the journal's events, and each write has one of the rest."""
-    parts = [f"w1 AS ({_insert(Entry, 'journal', 1)})"]
+    parts = [f"w1 AS ({_insert(Entry, 'journal', 1, columns_of(Entry))})"]
     for number, (table, action, cls, changed) in enumerate(writes, start=2):
         each = f"jsonb_array_elements(${number}::jsonb) AS k WHERE {_key_matches(cls)}"
         if action == "delete":
@@ -102,14 +108,18 @@ def write_sql(writes: tuple[Write, ...]) -> str:
                 f"UPDATE {table} AS r SET ({names(changed)}) = ROW({', '.join(values)}) FROM {each}"
             )
         else:
-            sql = _insert(cls, table, number)
+            sql = _insert(cls, table, number, changed)
         parts.append(f"w{number} AS ({sql})")
     return f"WITH {', '.join(parts)} SELECT"
 
 
-def _insert(cls: type[Struct], table: str, number: int) -> str:
-    columns = columns_of(cls)
+def _insert(cls: type[Struct], table: str, number: int, sent: tuple[Column, ...]) -> str:
+    """The columns after those that are sent get their defaults, which the planner works out."""
+    columns, values = columns_of(cls), _values(sent, "v")
+    for column, default in zip(columns[len(sent) :], cls.__struct_defaults__, strict=False):
+        literal = f"'{msgspec.json.encode([default]).decode()}'::jsonb"
+        values += _values((column,), literal)
     return (
-        f"INSERT INTO {table} ({names(columns)}) SELECT {', '.join(_values(columns, 'v'))} "
+        f"INSERT INTO {table} ({names(columns)}) SELECT {', '.join(values)} "
         f"FROM jsonb_array_elements(${number}::jsonb) AS v"
     )
