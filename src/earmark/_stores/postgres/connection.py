@@ -89,6 +89,7 @@ class PostgresConnection:
         self._deadline = 0.0
         self._cursors = count()
         self._is_replicated = False
+        self._now = 0
 
     def begin(
         self,
@@ -157,7 +158,7 @@ class PostgresConnection:
     def stream(self, lookup: Lookup[T]) -> Iterator[T]:
         sql = mapping.lookup_sql(type(lookup), absent_parameters(lookup))
         name, size = f"earmark_{next(self._cursors) % 1000}", 2000
-        parameters = [_encode(astuple(lookup))] if "$1" in sql else []
+        parameters = [_encode((*astuple(lookup), self._now))] if "$1" in sql else []
         statements: list[Statement] = [(f"DECLARE {name} NO SCROLL CURSOR FOR {sql}", parameters)]
         while True:
             [page] = self._wire.run(
@@ -202,19 +203,20 @@ class PostgresConnection:
         self, opening: list[Any], keys: Collection[Key], scans: Collection[Scan[Any]]
     ) -> tuple[Any, Loaded]:
         reads = _Reads(keys, scans)
-        statements = [*opening, reads.statement(ahead=True)]
+        statements = [*opening, reads.statement(now=None)]
         opened, result = self._wire.run(statements, self._deadline)
         is_standby, self._is_replicated = (opened.get_value(0, n) == b"t" for n in (0, 1))
         if is_standby:
             raise Interrupted("it is a standby, not the primary")
-        header: Header = _decoded(Header, 0, result.get_value(0, 0))
+        header: Header = _decoded(Header, 0, result.get_value(0, result.nfields - 1))
+        self._now = header.now
         return opened, Loaded(header.checked(self._address), *reads.decode(result))
 
     def _read_more(
         self, keys: Collection[Key], scans: Collection[Scan[Any]]
     ) -> tuple[list[Row], dict[Scan[Any], list[Any]]]:
         reads = _Reads(keys, scans)
-        [result] = self._wire.run([reads.statement(ahead=False)], self._deadline)
+        [result] = self._wire.run([reads.statement(self._now)], self._deadline)
         return reads.decode(result)
 
 
@@ -228,14 +230,16 @@ class _Reads:
             alike[type(scan), absent_parameters(scan)].append(scan)
         self._scans = sorted(alike.items(), key=lambda item: item[0][0].sql_name)
 
-    def statement(self, *, ahead: bool) -> Statement:
+    def statement(self, now: Micros | None) -> Statement:
+        """Without the time, it is a transaction's first read."""
         shape = (*(cls for cls, _ in self._keys), *(kind for kind, _ in self._scans))
         parameters = [_encode(keys) for _, keys in self._keys]
         parameters += [_encode([astuple(scan) for scan in scans]) for _, scans in self._scans]
-        return mapping.read_sql(shape, ahead), parameters
+        parameters += [] if now is None else [b"[%d]" % now]
+        return mapping.read_sql(shape, now is None), parameters
 
     def decode(self, result: Any) -> tuple[list[Row], dict[Scan[Any], list[Any]]]:
-        columns = count(1)
+        columns = count()
         rows: list[Row] = []
         found: dict[Scan[Any], list[Any]] = {}
         for cls, _ in self._keys:

@@ -14,7 +14,6 @@ Read: TypeAlias = type[Row] | tuple[type[Scan[Any]], frozenset[str]]
 Write: TypeAlias = tuple[str, Literal["insert", "update", "delete"], type[Row], tuple[Column, ...]]
 """A table, what to do there, its rows' class, and the columns that are sent."""
 
-_NOW = "(SELECT coalesce(test_clock, clock_timestamp()) FROM ledger)"
 _DIALECT = {
     r"quarter_hour\((\w+)\)": r"date_bin('15 minutes', \1, 'epoch')",
     r"label\((\w+), (:\w+)\)": r"(\1 ->> \2)",
@@ -66,16 +65,19 @@ def _bound(kind: type[Lookup[Any]], absent: frozenset[str], source: str, now: st
 
 @cache
 def lookup_sql(kind: type[Lookup[Any]], absent: frozenset[str]) -> str:
-    return f"SELECT {_as_json(kind.returns)} FROM ({_bound(kind, absent, '$1::jsonb', _NOW)}) AS r"
+    """The time follows the lookup's fields. As a parameter, it lets the planner pick an index."""
+    now = _FROM_JSON["time"].format("$1::jsonb", len(columns_of(kind)))
+    return f"SELECT {_as_json(kind.returns)} FROM ({_bound(kind, absent, '$1::jsonb', now)}) AS r"
 
 
 @lru_cache(maxsize=512)
 def read_sql(reads: tuple[Read, ...], ahead: bool) -> str:
-    """The header, and a column per read: the rows of a list of keys, or a list for each scan.
+    """A column per read: the rows of a list of keys, or a list of rows for each scan.
 
-    When loading `ahead`, a scan that is mostly empty gives null if it has rows.
+    Loading `ahead` adds the header, and gives null for a mostly empty scan that has rows. Later
+    reads take the transaction's time as their last parameter.
     """
-    parts = [_HEADER]
+    parts = []
     for number, read in enumerate(reads, start=1):
         if isinstance(read, tuple):
             rows = _bound(*read, "p", "header.now")
@@ -91,7 +93,10 @@ def read_sql(reads: tuple[Read, ...], ahead: bool) -> str:
                 f"LATERAL ({probe}) AS r"
             )
         parts.append(f"to_json(ARRAY({select}))")
-    return f"SELECT {', '.join(parts)} {_FROM_HEADER}"
+    if ahead:
+        return f"SELECT {', '.join([*parts, _HEADER])} {_FROM_HEADER}"
+    now = _FROM_JSON["time"].format(f"${len(reads) + 1}::jsonb", 0)
+    return f"SELECT {', '.join(parts)} FROM (SELECT {now} AS now) AS header"
 
 
 @lru_cache(maxsize=512)
