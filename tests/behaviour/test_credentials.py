@@ -4,7 +4,7 @@ import pytest
 
 import earmark
 from earmark._client.credentials import probing
-from tests.support.ledgers import kinds
+from tests.support.ledgers import kinds, run_sql
 from tests.support.waiting import PATIENCE, in_background, until
 from tests.support.web_mocks import KeyProvider
 
@@ -230,3 +230,12 @@ def test_a_rotation_that_is_tried_again_spares_the_key_in_use(em, provider, firs
     em.credentials.retire("mailer", revoke=provider.revoke)
 
     assert provider.keys == {second}
+
+
+def test_a_key_that_moves_on_after_its_release_keeps_no_lease(em, ledger):
+    em.credentials.put("late", "first")
+    with em.credential("late") as cred:
+        em.credentials.put("late", "second")
+
+    assert cred.rejected().replaced and cred.secret == "second"
+    assert run_sql(ledger.url, "SELECT id FROM loans") == []

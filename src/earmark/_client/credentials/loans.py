@@ -36,7 +36,7 @@ class CredentialHandle(Scope):
 
     def __init__(self, link: Link, actor: str, loan: Loan, lease: int) -> None:
         super().__init__(link, actor)
-        self._lease = lease
+        self._lease, self._is_released = lease, False
         self._keep(loan)
 
     def __repr__(self) -> str:
@@ -115,8 +115,10 @@ class CredentialHandle(Scope):
 
     def _move_on(self) -> Flow[None]:
         current = yield from self._send(Borrow(self.name, self._lease))
-        yield from self._give_back()
+        yield from self._end_loan()
         self._keep(current)
+        if self._is_released:  # Perhaps just now, while a cancelled call was being wound up.
+            yield from self._end_loan()
 
     def _enter(self) -> None:
         pass
@@ -125,10 +127,14 @@ class CredentialHandle(Scope):
         return self._give_back()
 
     def _give_back(self) -> Flow[None]:
+        self._is_released = True
+        return self._end_loan()
+
+    def _end_loan(self) -> Flow[None]:
         if self._renewal is not None:
-            self._renewal = None
+            self._renewal, id = None, self._info.id
             with suppress(Unavailable):  # It then ends by running out.
-                yield from self._send(ReturnLoan(self.name, self._info.id))
+                yield from self._send(ReturnLoan(self.name, id))
 
 
 class Credential(CredentialHandle, BlockingScope):
