@@ -20,10 +20,20 @@ class Decision:
 
 
 class WitnessedTransaction(Transaction):
-    """A batch loads rows on a guess. Only those that a rule asks for need a lock."""
+    """A batch loads rows on a guess. Only those that a rule asks for need a lock.
+
+    Nor does the evidence for padding: a reserve that misses a commit under way comes before it.
+    """
+
+    def scan(self, scan):
+        before = len(self._space.read)
+        rows = super().scan(scan)
+        if scan.sql_name == "latest_settled":
+            del self._space.read[before:]
+        return rows
 
     def get(self, kind, *key):
-        if (row := super().get(kind, *key)) is not None:
+        if (row := super().get(kind, *key)) is not None and kind.table != "track_records":
             self._space.read.append((kind, *key))
         return row
 

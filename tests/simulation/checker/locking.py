@@ -8,9 +8,6 @@ from collections import defaultdict
 
 from tests.simulation.checker.part import Part
 
-# Only advice on padding: a reserve that misses a commit under way simply comes before it.
-_READ_WITHOUT_A_LOCK = "track_records"
-
 
 class Locking(Part):
     def __init__(self, checker):
@@ -20,7 +17,6 @@ class Locking(Part):
 
     def committed(self, locks, read, changed):
         held = tuple(sorted(locks.items()))
-        read = [key for key in read if key[0].table != _READ_WITHOUT_A_LOCK]
         for keys, known in ((changed, self._writers), (read, self._readers)):
             for key in keys:
                 if held not in known[key]:
