@@ -331,3 +331,18 @@ def test_resolving_as_done_books_a_hold_that_was_released_meanwhile(em):
     em.effects.resolve("job", done=True)
 
     assert em.status("mail").spent == 4
+
+
+def test_a_late_result_that_had_to_wait_on_disk_raises_its_alert(em, ledger, clock):
+    outage = ledger.outage()
+
+    def paused(act):
+        clock.advance("2h")
+        ledger.connect("operator").effects.resolve("pay", done=False)
+        outage.__enter__()
+
+    em.act("pay", paused, lease="1h")
+    outage.__exit__(None, None, None)
+
+    assert em.effects.get("pay").state == "done"
+    assert len(em.journal(kind="alert.late_effect")) == 1

@@ -192,7 +192,8 @@ def _report_done(tx: Tx, command: EndRun, row: EffectRow) -> Effect | None:
     """News that it happened is taken from any run, however late."""
     run = command.run
     written_off = not command.verifying and run.attempt <= row.cleared
-    if written_off and not tx.resent:
+    if written_off and run.attempt not in row.alerted_late:
+        tx.put(row := replace(row, alerted_late=(*row.alerted_late[-31:], run.attempt)))
         tx.emit("alert.late_effect", row.key, {"attempt": run.attempt, "attempts": row.attempt})
     overrules = written_off or (command.verifying and row.state != "done")
     if run.hold and (overrules or find_hold(tx, run.hold)[0].state in OPEN_STATES):

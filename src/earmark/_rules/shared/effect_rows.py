@@ -39,6 +39,8 @@ class EffectRow(Row, frozen=True, gc=False):
     """An earlier run may have happened, so this one can't prove that none did."""
     cleared: int
     """The attempts up to this one were declared not done by somebody other than their runner."""
+    alerted_late: tuple[int, ...]
+    """The latest of those that have reported success after all."""
     verifier: str | None = None
     cause: str | None = None
     finished_at: Micros | None = None

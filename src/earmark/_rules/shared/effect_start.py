@@ -151,6 +151,7 @@ def _run(tx: Tx, command: StartEffect, earlier: EffectRow | None) -> Start:
         fence=lease.fence if lease else None,
         doubted=in_doubt is not None,
         cleared=earlier.cleared if earlier else 0,
+        alerted_late=earlier.alerted_late if earlier else (),
         result_state=in_doubt.result_state if in_doubt else "none",
         parties=handed_to(earlier, caller.actor) if earlier else (),
     )

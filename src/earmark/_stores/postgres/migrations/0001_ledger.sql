@@ -305,6 +305,7 @@ CREATE TABLE effects (
     fence bigint,
     doubted boolean NOT NULL,
     cleared bigint NOT NULL,
+    alerted_late jsonb NOT NULL,
     verifier text,
     cause text,
     finished_at timestamptz,

@@ -304,6 +304,7 @@ CREATE TABLE effects (
     fence INTEGER,
     doubted INTEGER NOT NULL,
     cleared INTEGER NOT NULL,
+    alerted_late TEXT NOT NULL,
     verifier TEXT,
     cause TEXT,
     finished_at INTEGER,
