@@ -14,7 +14,7 @@ demo: .venv-demo/installed
 test: .venv/installed postgres
 	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
 
-# Needs the programs that docs/cluster.md lists.
+# Needs the programs that docs/guides/cluster.md lists.
 cluster-test: .venv/installed
 	EARMARK_TESTS_NEED_ALL_PROGRAMS=1 $(BIN)/pytest --capture=no tests/cluster $(ARGS)
 

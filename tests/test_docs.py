@@ -9,14 +9,21 @@ from pathlib import Path
 
 import pytest
 
+import earmark
 from tests.support.fake_ec2 import FakeEC2
 from tests.support.fake_provider import FakeProvider
 from tests.support.servers import serving
 from tests.support.web_mocks import Receiver
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-THROUGH_A_SERVER = {"alerts.md", "server.md", "tokens.md"}
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+TUTORIAL = ROOT / "docs" / "tutorial.md"
+THROUGH_A_SERVER = {
+    "guides/delegation.md",
+    "guides/monitoring.md",
+    "guides/server.md",
+    "reference/http.md",
+}
 STAND_INS = (Path(__file__).parent / "support" / "doc_stand_ins.py").read_text("utf-8")
 
 
@@ -24,15 +31,20 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text("utf-8"), re.M | re.S)
 
 
+def name_of(page):
+    return page.relative_to(ROOT).as_posix().removeprefix("docs/")
+
+
 def pages_with(language):
-    return [pytest.param(page, id=page.name) for page in PAGES if blocks(page, language)]
+    """But for the tutorial, whose examples of each language build on the others."""
+    return [page for page in PAGES if page != TUTORIAL and blocks(page, language)]
 
 
 @contextmanager
 def ledger_for(page, folder):
     """The variables that lead a page's examples to their ledger."""
     url = str(folder / "default.db")
-    if page.name not in THROUGH_A_SERVER:
+    if name_of(page) not in THROUGH_A_SERVER:
         yield {"EARMARK_URL": url}
         return
     with Receiver() as receiver, serving(url) as server:
@@ -49,24 +61,50 @@ def run(page, command, folder):
     return done.stdout
 
 
-@pytest.mark.parametrize("page", pages_with("python"))
-def test_python_examples(page, tmp_path):
+def run_python(page, folder):
     code = "\n".join(blocks(page, "python"))
-    (tmp_path / "example.py").write_text(STAND_INS + code, "utf-8")
+    (folder / "example.py").write_text(STAND_INS + code, "utf-8")
     runner = ["-m", "pytest"] if "def test_" in code else []
-    output = run(page, [sys.executable, *runner, "example.py"], tmp_path)
+    output = run(page, [sys.executable, *runner, "example.py"], folder)
     assert set(re.findall(r"print\(.*\)  # ([\d.]+)$", code, re.M)) <= set(output.split())
 
 
-@pytest.mark.parametrize("page", pages_with("sh"))
+def run_shell(page, script, folder):
+    output = run(page, ["bash", "-ec", script], folder)
+    assert output
+    return output
+
+
+@pytest.mark.parametrize("page", pages_with("python"), ids=name_of)
+def test_python_examples(page, tmp_path):
+    run_python(page, tmp_path)
+
+
+@pytest.mark.parametrize("page", pages_with("sh"), ids=name_of)
 def test_shell_examples(page, tmp_path):
     for settings in blocks(page, "toml"):
         if settings.startswith("# earmark.toml"):
             (tmp_path / "earmark.toml").write_text(settings, "utf-8")
-    assert run(page, ["bash", "-ec", "\n".join(blocks(page, "sh"))], tmp_path)
+    run_shell(page, "\n".join(blocks(page, "sh")), tmp_path)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_tutorial_from_start_to_end(tmp_path):
+    run_python(TUTORIAL, tmp_path)
+    output = run_shell(TUTORIAL, "\n".join(blocks(TUTORIAL, "sh")), tmp_path)
+    [token], [as_the_agent] = re.findall(r"emk_[\w-]+", output), blocks(TUTORIAL, "console")
+    with serving(str(tmp_path / "ledger.db")) as server:
+        script = as_the_agent.replace("http://127.0.0.1:7117", server.url).replace("emk_…", token)
+        run_shell(TUTORIAL, script, tmp_path)
+    with earmark.connect(tmp_path / "ledger.db", actor="reader") as em:
+        assert em.status("proj-17").available == 70
+
+
+def test_the_readme_leads_to_every_page():
+    readme = PAGES[0].read_text("utf-8")
+    assert [page for page in PAGES[1:] if f"(docs/{name_of(page)})" not in readme] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / file if file else page

@@ -17,7 +17,7 @@ NAMES = [name for commands in COMMANDS.values() for name in commands]
 
 
 def test_every_command_has_help_the_common_options_and_a_place_in_the_manual(cli):
-    manual = (Path(__file__).parents[2] / "docs" / "cli.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs/reference/cli.md").read_text("utf-8")
     overview = cli("--help")
     for name in NAMES:
         help = cli(*name.split(), "--help")

@@ -41,7 +41,7 @@ def test_one_file_sets_up_the_budgets_and_the_gateway(cli, client, start):
 
 
 def test_the_manual_leads_to_metered_calls(cli, client, start):
-    page = ROOT / "docs" / "gateway.md"
+    page = ROOT / "docs/guides/gateway.md"
     [settings], [operator, agent] = blocks(page, "toml"), blocks(page, "python")
 
     def run(code, variables):

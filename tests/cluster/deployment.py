@@ -1,4 +1,4 @@
-"""The deployment of docs/cluster.md, on loopback in a temporary folder."""
+"""The deployment of docs/guides/cluster.md, on loopback in a temporary folder."""
 
 import os
 import shutil

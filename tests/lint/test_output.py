@@ -107,6 +107,6 @@ def test_the_pre_commit_hook_checks_the_whole_project(write, run):
 
 
 def test_the_page_shows_what_its_example_prints(write, run):
-    page = (ROOT / "docs/lint.md").read_text("utf-8")
+    page = (ROOT / "docs/guides/lint.md").read_text("utf-8")
     write(dict(re.findall(r"^cat > shop/(\S+) <<'END'\n(.*?)^END$", page, re.M | re.S)))
     assert f"```text\n{run()[1]}```" in page

@@ -159,7 +159,7 @@ def test_a_shutdown_answers_a_call_that_waits(ledger, hosts, lead):
 
 
 def test_the_tools_name_only_each_other_and_the_manual_has_them_all():
-    manual = (Path(__file__).parents[2] / "docs" / "mcp.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs/reference/mcp.md").read_text("utf-8")
     arguments = {name for tool in TOOLS.values() for name in tool.parameters}
     for name, tool in TOOLS.items():
         named = re.findall(r"`([^`]+)`", tool.description + json.dumps(tool.schema))

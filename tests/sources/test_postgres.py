@@ -239,7 +239,7 @@ def test_the_commands_never_print_the_password(cli, em, shop, postgres, monkeypa
 
 
 def test_the_manuals_first_example(cli, url, shop, monkeypatch):
-    [example] = blocks(ROOT / "docs" / "usage-tables.md", "console")
+    [example] = blocks(ROOT / "docs/guides/usage-tables.md", "console")
     export, *settings, follow = (line.split()[1:] for line in example.splitlines())
     monkeypatch.setenv(export[0].partition("=")[0], shop.url)
     shop.run("INSERT INTO usage (cost, used_at) VALUES (5, '2020-01-01')")
