@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import ExitStack, closing
 
@@ -23,6 +24,12 @@ def pytest_runtest_makereport(item, call):
         reason = str(call.excinfo.value)
         call.excinfo = pytest.CallInfo.from_call(lambda: pytest.skip(reason), call.when).excinfo
     return (yield)
+
+
+def pytest_collection_finish():
+    """Or each full collection would walk through every SDK that some test has imported."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

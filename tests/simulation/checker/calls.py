@@ -45,6 +45,13 @@ class Calls(Part):
                 self._took_effect[decision.request] = decision
             return
         self.reach("repeat of a command that took effect")
+        if name == "AskToProbe" and takes_effect:
+            # An overtaken request has the lease again, so a late copy of its end may end that.
+            self._took_effect = {
+                request: each
+                for request, each in self._took_effect.items()
+                if each is first or getattr(each.command, "prober", "") != first.command.prober
+            }
         if name in _LEASES:
             return
         self.require(not takes_effect, 3, "{} took effect twice.", decision.command)
