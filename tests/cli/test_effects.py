@@ -1,4 +1,5 @@
 import json
+import shlex
 
 import pytest
 
@@ -33,6 +34,15 @@ def test_status_and_show_point_to_a_doubt(cli, client):
     assert shown.startswith("it's is in doubt (ZeroDivisionError).")
     assert "2.00 USD in proj, in doubt" in shown
     assert """resolve 'it'"'"'s' --done""" in shown
+
+
+@pytest.mark.parametrize("key", ["it's", "-x7", "--help"])
+def test_the_command_that_a_refusal_names_settles_its_doubt(cli, client, key):
+    leave_in_doubt(client, key)
+    with pytest.raises(earmark.InDoubt) as caught:
+        client.act(key, pytest.fail)
+    cli(*shlex.split(str(caught.value).split("`")[1])[1:])
+    assert client.effects.get(key).state == "done"
 
 
 def test_not_done_gives_the_money_back_and_lets_it_run(cli, client):

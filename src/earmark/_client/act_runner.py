@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shlex
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,6 +13,7 @@ from msgspec.structs import replace
 from earmark._client.act_plans import Plan
 from earmark._client.acts import Act, AsyncAct, Frame, RunningAct, frames
 from earmark._client.claims import AsyncClaim, Claim, ClaimHandle
+from earmark._client.effects import how_to_settle
 from earmark._client.flows import Call, Flow, NeverCalled
 from earmark._client.handles import AsyncHold, Hold, HoldHandle
 from earmark._client.heartbeat import MAX_LATE_GRANTS, always_late, is_late
@@ -207,7 +207,7 @@ class ActRunner(Acting):
         if not not_done:
             error.add_note(
                 f"earmark: {quoted(self._key)} is in doubt, since this error doesn't prove that "
-                f"nothing happened. {_how_to_settle(self._key)}"
+                f"nothing happened. {how_to_settle(self._key)}"
             )
 
     def _stored_result(self, effect: Effect) -> Any:
@@ -233,13 +233,6 @@ def _class_of(error: BaseException) -> str:
     return type(error).__name__[:200]
 
 
-def _how_to_settle(key: str) -> str:
-    return (
-        f"Ask the provider, then run `earmark effects resolve {shlex.quote(key)}` with --done or "
-        "--not-done."
-    )
-
-
 def _in_doubt(start: Start, more: str = "") -> InDoubt:
     effect = start.effect
     sentences = [
@@ -247,7 +240,7 @@ def _in_doubt(start: Start, more: str = "") -> InDoubt:
         f"{effect.started_at:%Y-%m-%d %H:%M} UTC, and it ended without an answer ({effect.cause}).",
         more,
         "Don't repeat it under another key.",
-        _how_to_settle(effect.key),
+        how_to_settle(effect.key),
     ]
     return InDoubt(" ".join(filter(None, sentences)), effect=effect, hold=start.hold)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import shlex
 from typing import Any, get_args
 
 from earmark._client.flows import Flow
@@ -14,6 +15,15 @@ from earmark._values.names import maybe_key, maybe_word, parse_flag, parse_key
 from earmark._values.payloads import to_json
 from earmark._wire.arguments import maybe_count, parse_choice
 from earmark.errors import Invalid
+
+
+def how_to_settle(key: str) -> str:
+    # After `--`, a key that starts with a dash is not taken for an option.
+    words = f"--done -- {shlex.quote(key)}" if key[0] == "-" else f"{shlex.quote(key)} --done"
+    return (
+        f"Find out whether it happened, then run `earmark effects resolve {words}`, or the same "
+        "with --not-done."
+    )
 
 
 class EffectCalls(Acting):

@@ -20,7 +20,7 @@ _ADVICE = {
     r"correct it with `earmark adjust [^`]*`": "tell a person, who can correct it",
     r"See `earmark requests list`": "`status` with its envelope lists the pending ones",
     r"See `earmark effects list`": "Pass the key that you gave to `begin_once`",
-    r"Ask the provider, then run `earmark effects resolve .*": (
+    r"Find out whether it happened, then run `earmark effects resolve .*": (
         "Find out whether it happened. If you began it, report that with `finish_once` and your "
         "run; if not, tell a person, who can settle it."
     ),

@@ -1,6 +1,5 @@
 """How amounts, times and settings are written for people."""
 
-import shlex
 from datetime import datetime, timedelta
 from decimal import Decimal
 from itertools import dropwhile
@@ -54,15 +53,6 @@ def ago(at: datetime, now: datetime) -> str:
 
 def process(pid: int, host: str) -> str:
     return f"process {pid} on {host}"
-
-
-def how_to_settle(key: str) -> str:
-    # After `--`, a key that starts with a dash is not taken for an option.
-    words = f"--done -- {shlex.quote(key)}" if key[0] == "-" else f"{shlex.quote(key)} --done"
-    return (
-        f"Find out whether it happened, then run `earmark effects resolve {words}`, or the same "
-        "with --not-done."
-    )
 
 
 def span(start: datetime | None, end: datetime | None, tz: str) -> str:

@@ -13,11 +13,12 @@ from earmark._cli.json_values import in_full, read_value
 from earmark._cli.options import DEFAULTS, Common, Most, Name
 from earmark._cli.output import show, show_list
 from earmark._cli.terminal import Line, table, text
+from earmark._client.effects import how_to_settle
 from earmark._client.handles import Hold
 from earmark._results.shared import Effect
 from earmark._values.payloads import same_json, to_json
 from earmark._wire.arguments import parse_count
-from earmark._words.wording import how_to_settle, moment, money, process
+from earmark._words.wording import moment, money, process
 from earmark.errors import Forbidden, Invalid
 
 _STYLES = {"running": "cyan", "in_doubt": "bold yellow", "done": "green", "not_done": "dim"}

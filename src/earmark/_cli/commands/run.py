@@ -15,8 +15,9 @@ from earmark._cli.options import DEFAULTS, Common, Duration, Name
 from earmark._cli.output import print_json
 from earmark._client.acts import Act
 from earmark._client.clients import Client
+from earmark._client.effects import how_to_settle
 from earmark._values.names import quoted
-from earmark._words.wording import how_to_settle, moment
+from earmark._words.wording import moment
 from earmark.errors import AlreadySettled, EarmarkError, Invalid, NotDone, Unavailable
 
 _CANNOT_EXECUTE, _NOT_FOUND, _SIGNALLED = 126, 127, 128  # As a shell reports them.
