@@ -14,7 +14,7 @@ from earmark._client.act_plans import Plan
 from earmark._client.acts import Act, AsyncAct, Frame, RunningAct, frames
 from earmark._client.claims import AsyncClaim, Claim, ClaimHandle
 from earmark._client.effects import how_to_settle
-from earmark._client.flows import Call, Flow, NeverCalled
+from earmark._client.flows import Call, Flow, NeverCalled, cause_of
 from earmark._client.handles import AsyncHold, Hold, HoldHandle
 from earmark._client.heartbeat import MAX_LATE_GRANTS, always_late, is_late
 from earmark._client.link import Link
@@ -153,10 +153,10 @@ class ActRunner(Acting):
             raise
         except BaseException as error:
             with suppress(Unavailable):
-                yield from self._send(EndRun(run, "unknown", True, cause=_class_of(error)))
+                yield from self._send(EndRun(run, "unknown", True, cause=cause_of(error)))
             if isinstance(error, Exception):
                 is_ours = isinstance(error, Invalid | NeverCalled)
-                why = str(error) if is_ours else f"verify raised {_class_of(error)}."
+                why = str(error) if is_ours else f"verify raised {cause_of(error)}."
                 raise _in_doubt(start, why) from error
             raise
         return Done((yield from self._report_done(run, found.result, verifying=True)))
@@ -188,7 +188,7 @@ class ActRunner(Acting):
             text = to_json(result, "result")
         except Exception as error:  # Whatever the result is, the effect has happened.
             text = None
-            why = str(error) if isinstance(error, Invalid) else _class_of(error)
+            why = str(error) if isinstance(error, Invalid) else cause_of(error)
             _log.warning("%s is done, but later callers get no result. %s", quoted(self._key), why)
         first = yield from self._record(EndRun(run, "done", verifying, text))
         if first is not None and first.result_state == "stored":
@@ -198,7 +198,7 @@ class ActRunner(Acting):
     def _report_failure(self, run: Run, error: BaseException) -> Flow[None]:
         not_done = isinstance(error, (NotDone, NeverCalled, *self._plan.release_on))
         command = (
-            EndRun(run, "not_done") if not_done else EndRun(run, "unknown", cause=_class_of(error))
+            EndRun(run, "not_done") if not_done else EndRun(run, "unknown", cause=cause_of(error))
         )
         try:
             yield from self._record(command)
@@ -226,11 +226,6 @@ class ActRunner(Acting):
         except ValueError:
             _log.warning("The stored result of %s is no %s.", quoted(self._key), annotation)
             return effect.result
-
-
-def _class_of(error: BaseException) -> str:
-    """Its message stays out of the ledger, as it may hold a secret."""
-    return type(error).__name__[:200]
 
 
 def _in_doubt(start: Start, more: str = "") -> InDoubt:

@@ -105,9 +105,6 @@ class ClaimHandle(Scope):
         self._info = yield from self._under_claim(self, EndClaim(self._proof, done))
         self._ended, self._is_done, self._renewal = True, done, None
 
-    def _enter(self) -> None:
-        pass
-
     def _exit(self, error: BaseException | None) -> Flow[None]:
         if self._ended or self._knows_it_lost:
             return

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
-from earmark._client.flows import Call, Flow, NeverCalled
+from earmark._client.flows import Call, Flow, NeverCalled, cause_of
 from earmark._client.patience import parse_wait
 from earmark._client.twins import Acting, Awaiting, Blocking, operation
 from earmark._engine.jobs import new_request_id
@@ -114,7 +114,7 @@ class FactCalls(Acting):
             raise
         except BaseException as error:
             failed = isinstance(error, Exception) and not isinstance(error, NeverCalled)
-            cause = type(error).__name__[:200]  # Its message may hold a secret.
+            cause = cause_of(error)
             with suppress(Unavailable):
                 yield from self._send(TendProbe(name, prober, None, cause if failed else None))
             if isinstance(error, NeverCalled):

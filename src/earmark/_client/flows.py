@@ -6,6 +6,7 @@ from typing import Any, TypeAlias, TypeVar
 from msgspec import Struct
 
 from earmark._engine.jobs import Job
+from earmark._values.names import MAX_WORD_BYTES
 
 T = TypeVar("T")
 
@@ -34,6 +35,11 @@ Flow: TypeAlias = Generator[Step, Any, T]
 def blocking(work: Callable[[], T]) -> Flow[T]:
     result: T = yield work
     return result
+
+
+def cause_of(error: BaseException) -> str:
+    """Its message stays out of the ledger, as it may hold a secret."""
+    return type(error).__name__[:MAX_WORD_BYTES]
 
 
 class Grant:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from msgspec.structs import replace
 
-from earmark._client.flows import Flow, Grant
+from earmark._client.flows import Flow, Grant, cause_of
 from earmark._client.link import Link
 from earmark._client.tokens import create_token
 from earmark._client.twins import Acting, Awaiting, Blocking, async_driver, operation
@@ -34,7 +34,7 @@ class Scope(Acting, Grant):
     """A forked child that exits through its parent's block must settle nothing."""
 
     def _enter(self) -> None:
-        raise NotImplementedError
+        pass
 
     def _exit(self, error: BaseException | None) -> Flow[None]:
         raise NotImplementedError
@@ -204,7 +204,7 @@ class HoldHandle(Scope):
                 yield from self._tell(undo)
 
     def _doubt(self, error: BaseException) -> Flow[None]:
-        yield from self._tell(Doubt(self.id, self.envelope, type(error).__name__[:200]))
+        yield from self._tell(Doubt(self.id, self.envelope, cause_of(error)))
         if self._info.card:
             return  # The card's issuer will tell whether anything was spent.
         if self._info.state in OPEN_STATES:
@@ -289,9 +289,6 @@ class DelegationHandle(Scope):
 
     def _close(self) -> Flow[None]:
         self._info = yield from self._send(CloseDelegation(self.id, self.path))
-
-    def _enter(self) -> None:
-        pass
 
     def _exit(self, error: BaseException | None) -> Flow[None]:
         try:

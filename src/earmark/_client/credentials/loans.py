@@ -118,9 +118,6 @@ class CredentialHandle(Scope):
         yield from self._give_back()
         self._keep(current)
 
-    def _enter(self) -> None:
-        pass
-
     def _exit(self, error: BaseException | None) -> Flow[None]:
         return self._give_back()
 
