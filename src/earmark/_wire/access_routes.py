@@ -28,7 +28,7 @@ from earmark._wire.kinds import (
     count,
     many,
 )
-from earmark._wire.routes import PREFIX, listing, route
+from earmark._wire.routes import ID, PREFIX, listing, route
 from earmark.errors import Invalid
 
 _SHA_256 = "^[0-9a-f]{64}$"
@@ -67,15 +67,15 @@ ROUTES = (
         Field("actor", ACTOR), Field("allow", _ALLOW), Field("ttl", DURATION, None),
         Field("note", NOTE, None), Field("digest", _DIGEST, "")),
     route("tokens/revoke", tokens.RevokeToken, "End a token, and all that were minted from it.",
-        Field("id", WORD)),
+        ID),
     route("tokens/get", access.GetToken, "What a token can do. Without `id`, your own.",
         Field("id", WORD, None)),
     listing("tokens/list", access.ListTokens, "Tokens, without their secrets.",
         Field("actor", WORD, None)),
 
     route("credentials/borrow", loans.Borrow, "Lease the current key.", _NAME, _LEASE),
-    route("credentials/renew", loans.RenewLoan, "Renew a lease.", _NAME, Field("id", WORD)),
-    route("credentials/return", loans.ReturnLoan, "End a lease.", _NAME, Field("id", WORD)),
+    route("credentials/renew", loans.RenewLoan, "Renew a lease.", _NAME, ID),
+    route("credentials/return", loans.ReturnLoan, "End a lease.", _NAME, ID),
     route("credentials/rejected", loans.ReportRejection, "Report a 401, and learn its cause.",
         _NAME, _VERSION),
     route("credentials/start-refresh", refreshing.StartRefresh,

@@ -10,7 +10,7 @@ from earmark._values.amounts import Units, amount_text, parse_amount
 from earmark._values.periods import parse_month
 from earmark._values.times import Micros, parse_moment, to_datetime
 from earmark._wire.kinds import FLAG, MOMENT, NAME, WORD, Field, Kind, choice, count, many, shape
-from earmark._wire.routes import PREFIX, listing, route
+from earmark._wire.routes import ENVELOPE, PREFIX, listing, route
 from earmark.errors import Invalid
 
 
@@ -50,9 +50,8 @@ _STATEMENT = shape(
     Field("spans", many(_SPAN, 31), ()),
     Field("invoiced", FLAG, False),
 )
-_ENVELOPE = Field("envelope", NAME, attribute="path")
 _DELIVERY = (
-    _ENVELOPE,
+    ENVELOPE,
     Field("unit", WORD),
     Field("bills", many(_STATEMENT, MAX_STATEMENTS), attribute="statements"),
     Field("rows", count(0), 0),
@@ -66,9 +65,9 @@ ROUTES = (
         *_DELIVERY),
     route("bills/plan", PlanReconcile, "What reconciling them would give.", *_DELIVERY),
     route("bills/terms", GetBillTerms, "The unit, zones and resources to read a bill with.",
-        _ENVELOPE, Field("with_resources", FLAG, True)),
+        ENVELOPE, Field("with_resources", FLAG, True)),
     route("bills/remove", RemoveBill, "Take a bill out, with all that it changed.",
-        _ENVELOPE, *_WHOSE),
+        ENVELOPE, *_WHOSE),
     listing("bills/list", ListBills, "The bills that were imported, latest period first.", PREFIX),
 )
 # fmt: on

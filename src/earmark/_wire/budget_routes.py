@@ -23,7 +23,6 @@ from earmark._wire.kinds import (
     DURATION,
     FLAG,
     KEY,
-    LABELS,
     MOMENT,
     NAME,
     NOTE,
@@ -37,7 +36,16 @@ from earmark._wire.kinds import (
     nullable,
     shape,
 )
-from earmark._wire.routes import ONLY_OWN, PREFIX, listing, route
+from earmark._wire.routes import (
+    DESCRIPTION,
+    ENVELOPE,
+    ID,
+    ON_HOLD,
+    ONLY_OWN,
+    PREFIX,
+    listing,
+    route,
+)
 from earmark.errors import Invalid
 
 _PERIOD = Kind(choice(Period).schema, lambda value, _: parse_period(value))
@@ -68,16 +76,7 @@ _ALL_SETTINGS = Field(
     "envelopes", many(_SETTINGS, envelopes.MAX_ENVELOPES_AT_ONCE), attribute="settings"
 )
 
-_ID = Field("id", WORD)
 _PATH = Field("path", NAME)
-_ENVELOPE = Field("envelope", NAME, attribute="path")
-_ON_HOLD = _ID, Field("envelope", NAME, None, "path")
-_DESCRIPTION = (
-    Field("key", KEY, None),
-    Field("kind", WORD, None),
-    Field("note", NOTE, None),
-    Field("labels", LABELS, {}),
-)
 _NEW_TERMS = Field("ttl", DURATION, None), Field("amount", AMOUNT, None)
 _AT = Field("at", MOMENT, None)
 
@@ -97,36 +96,36 @@ def _delegate(**given: Any) -> delegations.Delegate:
 # fmt: off
 ROUTES = (
     route("reserve", holds.Reserve, "Check that an amount fits and set it aside, in one step.",
-        _ENVELOPE, Field("amount", AMOUNT), *_DESCRIPTION, Field("ttl", DURATION, 30 * MINUTE),
+        ENVELOPE, Field("amount", AMOUNT), *DESCRIPTION, Field("ttl", DURATION, 30 * MINUTE),
         Field("at_least", AMOUNT, None),
         Field("on_expire", choice(Literal["release", "doubt"]), "release"), make=_reserve),
     route("commit", settling.Commit, "Record what a hold spent; without `actual`, as an estimate.",
-        *_ON_HOLD, Field("actual", AMOUNT, None), ONLY_OWN),
+        *ON_HOLD, Field("actual", AMOUNT, None), ONLY_OWN),
     route("release", settling.Release, "Give a hold's room back, as nothing was spent.",
-        *_ON_HOLD, Field("attempt", count(0), None), Field("only_undo_replay", FLAG, False),
+        *ON_HOLD, Field("attempt", count(0), None), Field("only_undo_replay", FLAG, False),
         Field("keeps_doubt", FLAG, False), ONLY_OWN),
     route("book", settling.Book, "Record spend that has happened. A negative amount is a refund.",
-        _ENVELOPE, Field("amount", SIGNED_AMOUNT), *_DESCRIPTION, _AT),
-    route("status", GetStatus, "What is spent, reserved and available.", _ENVELOPE, _AT),
+        ENVELOPE, Field("amount", SIGNED_AMOUNT), *DESCRIPTION, _AT),
+    route("status", GetStatus, "What is spent, reserved and available.", ENVELOPE, _AT),
     listing("statuses", ListStatuses, "Every envelope and open delegation, parents first.",
         PREFIX, _AT),
     route("briefing", planning.GetBriefing, "The room, who holds what and why, and recent spend.",
-        _ENVELOPE),
-    route("curve", planning.GetCurve, "Spend so far through the period.", _ENVELOPE),
+        ENVELOPE),
+    route("curve", planning.GetCurve, "Spend so far through the period.", ENVELOPE),
     route("report", GetReport, "Spend by actor, kind, envelope or label.",
-        _ENVELOPE, Field("period", WORD, None), Field("by", WORD, "actor")),
+        ENVELOPE, Field("period", WORD, None), Field("by", WORD, "actor")),
     listing("estimates", ListEstimates, "How far estimates were off, by actor and kind.",
         PREFIX, Field("within", DURATION, 30 * DAY)),
 
-    route("holds/get", listings.GetHold, "A hold or a booking as it stands.", _ID),
+    route("holds/get", listings.GetHold, "A hold or a booking as it stands.", ID),
     listing("holds/list", listings.ListHolds, "Holds and bookings, newest first.",
         PREFIX, Field("state", choice(HoldState, "open"), None), Field("actor", WORD, None)),
     route("holds/extend", holds.Extend, "Keep a hold for longer, or grow it to a new total.",
-        *_ON_HOLD, *_NEW_TERMS, ONLY_OWN),
+        *ON_HOLD, *_NEW_TERMS, ONLY_OWN),
     route("holds/doubt", settling.Doubt, "Keep a hold's room until it is known what it spent.",
-        *_ON_HOLD, Field("cause", WORD, "an unknown outcome")),
+        *ON_HOLD, Field("cause", WORD, "an unknown outcome")),
     route("holds/adjust", settling.Adjust, "Correct what a hold has booked.",
-        *_ON_HOLD, Field("actual", SIGNED_AMOUNT), Field("reason", NOTE, None)),
+        *ON_HOLD, Field("actual", SIGNED_AMOUNT), Field("reason", NOTE, None)),
 
     route("envelopes/set", envelopes.SetEnvelopes, "Create envelopes, or change what is passed.",
         _ALL_SETTINGS, Field("only_if_missing", FLAG, False)),
@@ -143,18 +142,18 @@ ROUTES = (
         _PATH, Field("amount", AMOUNT), Field("key", KEY, None), Field("ttl", DURATION, HOUR),
         make=_delegate),
     route("delegations/extend", delegations.ExtendDelegation, "Keep it for longer, or grow it.",
-        _ID, _PATH, *_NEW_TERMS),
+        ID, _PATH, *_NEW_TERMS),
     route("delegations/close", delegations.CloseDelegation, "Give back what it hasn't used.",
-        _ID, _PATH),
+        ID, _PATH),
     route("delegations/get", listings.GetDelegation, "The latest delegation at a path.", _PATH),
     listing("delegations/list", listings.ListDelegations, "The open delegations.", PREFIX),
 
     route("requests/ask", requests.Ask, "Ask a person for more budget.",
-        _ENVELOPE, Field("amount", AMOUNT), Field("reason", NOTE)),
+        ENVELOPE, Field("amount", AMOUNT), Field("reason", NOTE)),
     route("requests/approve", requests.Approve, "Grant a request, as a top-up for this period.",
-        _ID, Field("amount", AMOUNT, None), Field("note", NOTE, None)),
-    route("requests/deny", requests.Deny, "Turn a request down.", _ID, Field("note", NOTE, None)),
-    route("requests/get", planning.GetRequest, "A request as it stands.", _ID),
+        ID, Field("amount", AMOUNT, None), Field("note", NOTE, None)),
+    route("requests/deny", requests.Deny, "Turn a request down.", ID, Field("note", NOTE, None)),
+    route("requests/get", planning.GetRequest, "A request as it stands.", ID),
     listing("requests/list", planning.ListRequests, "Budget requests, newest first.",
         PREFIX, Field("state", choice(RequestState), None)),
 )

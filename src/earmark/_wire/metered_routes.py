@@ -7,20 +7,14 @@ from earmark._wire.kinds import (
     AMOUNT,
     DURATION,
     FLAG,
-    KEY,
-    LABELS,
     LEASE,
-    NAME,
-    NOTE,
     WORD,
     Field,
     count,
     many,
 )
-from earmark._wire.routes import PREFIX, listing, route
+from earmark._wire.routes import DESCRIPTION, ENVELOPE, ID, ON_HOLD, PREFIX, listing, route
 
-_ID = Field("id", WORD)
-_ON_HOLD = _ID, Field("envelope", NAME, None, "path")
 _RUNTIME = Field("max_runtime", DURATION)
 _ATTEMPT = Field("attempt", count(1), None)
 _REAPERS = Field("reapers", many(WORD, stopping.MAX_REAPERS))
@@ -30,16 +24,14 @@ _LEASE = Field("lease", LEASE, 30 * SECOND)
 # fmt: off
 ROUTES = (
     route("metered/reserve", granting.ReserveMetered, "Set aside a rate times a longest runtime.",
-        Field("envelope", NAME, attribute="path"), Field("per_hour", AMOUNT), _RUNTIME,
-        Field("reaper", WORD), Field("key", KEY, None), Field("kind", WORD, None),
-        Field("note", NOTE, None), Field("labels", LABELS, {})),
+        ENVELOPE, Field("per_hour", AMOUNT), _RUNTIME, Field("reaper", WORD), *DESCRIPTION),
     route("metered/extend", granting.ExtendMetered, "Get room for a longer total runtime.",
-        *_ON_HOLD, _RUNTIME),
+        *ON_HOLD, _RUNTIME),
     route("metered/stop", stopping.AskToStop, "Ask the reaper to stop the resource now.",
-        *_ON_HOLD, _ATTEMPT),
+        *ON_HOLD, _ATTEMPT),
     route("metered/confirm", stopping.ConfirmStop, "It is gone: book what ran, free the rest.",
-        *_ON_HOLD, _ATTEMPT, Field("never_ran", FLAG, False)),
-    route("metered/get", metered.GetMetered, "A metered hold as it stands.", _ID),
+        *ON_HOLD, _ATTEMPT, Field("never_ran", FLAG, False)),
+    route("metered/get", metered.GetMetered, "A metered hold as it stands.", ID),
     listing("metered/list", metered.ListMetered, "The open metered holds, newest first.",
         PREFIX, Field("all", FLAG, False)),
 
@@ -48,10 +40,10 @@ ROUTES = (
         _REAPERS, Field("every", DURATION, 5 * SECOND)),
     route("reapers/due", metered.ListDue, "The holds that these reapers should visit.", _REAPERS),
     route("reapers/take", stopping.TakeStop, "Book what is due; get the turn to stop it, or null.",
-        *_ON_HOLD, _REAPERS, _LEASE),
+        *ON_HOLD, _REAPERS, _LEASE),
     route("reapers/renew", stopping.RenewStop, "Keep a turn. False if it is lost.",
-        *_ON_HOLD, _TURN, _LEASE),
+        *ON_HOLD, _TURN, _LEASE),
     route("reapers/put-off", stopping.PutOffStop, "End a turn that did not confirm the stop.",
-        *_ON_HOLD, _TURN, Field("failure", WORD)),
+        *ON_HOLD, _TURN, Field("failure", WORD)),
 )
 # fmt: on

@@ -10,7 +10,7 @@ from earmark._engine.receipts import answer_type
 from earmark._queries.paging import foreign_cursor
 from earmark._rules.base import Listing, Query
 from earmark._values.names import maybe_note
-from earmark._wire.kinds import FLAG, NAME, Field, Kind, count, shape
+from earmark._wire.kinds import FLAG, KEY, LABELS, NAME, NOTE, WORD, Field, Kind, count, shape
 from earmark.errors import Invalid
 
 T = TypeVar("T")
@@ -81,3 +81,12 @@ _CURSOR = Kind({"type": "string", "description": "The last page's `next`."}, _po
 
 PREFIX = Field("prefix", NAME, None)
 ONLY_OWN = Field("only_own", FLAG, False)
+ID = Field("id", WORD)
+ENVELOPE = Field("envelope", NAME, attribute="path")
+ON_HOLD = ID, Field("envelope", NAME, None, "path")
+DESCRIPTION = (
+    Field("key", KEY, None),
+    Field("kind", WORD, None),
+    Field("note", NOTE, None),
+    Field("labels", LABELS, {}),
+)
