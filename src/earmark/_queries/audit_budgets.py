@@ -30,7 +30,7 @@ from earmark._rules.budgets.rows import (
 from earmark._rules.budgets.scans import EnvelopesUnder
 from earmark._values.amounts import units_of
 from earmark._values.names import parent_of, prefixes, root_of
-from earmark._values.times import Micros, to_datetime
+from earmark._values.times import Micros, show_time
 
 _CounterKey: TypeAlias = tuple[str, str, Micros | None, str]
 _STATE_AFTER = {"hold.replayed": "held", "hold.doubted": "in_doubt", "hold.released": "released"}
@@ -245,6 +245,6 @@ def _counter_differences(row: CounterRow, sums: Counter[str]) -> Iterator[str]:
     if row.actor != ALL_ACTORS:
         name += f" for {row.actor}"
     if row.period != FOR_GOOD:
-        name += f" in the {row.period} from {to_datetime(row.starts_at):%Y-%m-%d %H:%M} UTC"
+        name += f" in the {row.period} from {show_time(row.starts_at)}"
     fields = ("spent", "held", "overage", "top_up", "outside")
     return differences(name, row, {field: sums[field] for field in fields})

@@ -10,7 +10,7 @@ from earmark._rules.base import Columns, Lookup, Tx
 from earmark._rules.budgets.scans import EnvelopesUnder
 from earmark._rules.sources.totals import quarter_of
 from earmark._values.amounts import Units, amount_text
-from earmark._values.times import SECOND, Micros, to_datetime
+from earmark._values.times import SECOND, Micros, show_time
 
 
 class _Total(Columns, frozen=True):
@@ -63,9 +63,8 @@ class SourceAudit:
         for key in sorted(rows.keys() | totals.keys()):
             if rows[key] != totals[key]:
                 yield (
-                    f"Source {name}: its rows in {key[0]} at {to_datetime(key[1]):%Y-%m-%d %H:%M} "
-                    f"UTC add up to {amount_text(rows[key])}, but {amount_text(totals[key])} is "
-                    "counted."
+                    f"Source {name}: its rows in {key[0]} at {show_time(key[1])} add up to "
+                    f"{amount_text(rows[key])}, but {amount_text(totals[key])} is counted."
                 )
 
     def _sums(self, lookup: Lookup[_Total]) -> Counter[tuple[str, Micros]]:

@@ -21,7 +21,7 @@ from earmark._rules.budgets.usage_rows import (
 from earmark._values.amounts import Units, units_of
 from earmark._values.names import prefixes
 from earmark._values.periods import period_bounds
-from earmark._values.times import Micros, to_datetime
+from earmark._values.times import Micros, show_time, to_datetime
 
 
 class _AllUsage(Lookup[UsageRow], frozen=True):
@@ -58,7 +58,7 @@ class UsageAudit:
         stored = {UsageRow.key_of(row): row for row in self._tx.stream(_AllUsage())}
         for key in sorted(stored.keys() | self._rows.keys(), key=lambda key: key[1:]):
             told = self._rows.get(key)
-            name = f"Usage of {key[3]} from {key[1]} at {to_datetime(key[4]):%Y-%m-%d %H:%M} UTC"
+            name = f"Usage of {key[3]} from {key[1]} at {show_time(key[4])}"
             facts = {"mode": told.mode, "amount": told.amount} if told else None
             yield from differences(name, stored.get(key), facts)
         months = {(m.envelope, m.starts_at): m for m in self._tx.scan(RestatedMonths(None))}

@@ -16,10 +16,10 @@ from earmark._rules.budgets.rows import OPEN_STATES, HoldRow
 from earmark._rules.shared.effect_rows import EffectRow, effect_lock
 from earmark._rules.shared.records import VersionRow, record_lock
 from earmark._values.amounts import amount_text
-from earmark._values.times import MINUTE, Micros, to_datetime
+from earmark._values.periods import QUARTER_HOUR
+from earmark._values.times import Micros, to_datetime
 
 _LOCK = "history"
-_QUARTER_HOUR = 15 * MINUTE
 """No period of any zone starts inside one, so a limit can still be recounted."""
 
 
@@ -172,7 +172,7 @@ def _has_ended(row: EffectRow, before: Micros) -> bool:
 def _total_id(hold: HoldRow) -> str:
     """Holds that no report, counter or refund tells apart share one."""
     alike = (hold.envelope, hold.delegation, hold.actor, hold.payer, hold.kind, hold.labels)
-    when = (hold.granted_at // _QUARTER_HOUR, hold.refunds_before, hold.estimated)
+    when = (hold.granted_at // QUARTER_HOUR, hold.refunds_before, hold.estimated)
     text = msgspec.json.encode((*alike, *when), order="sorted")
     return "hs_" + blake2b(text, digest_size=16).hexdigest()
 

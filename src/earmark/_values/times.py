@@ -113,8 +113,7 @@ def maybe_datetime(at: Micros | None) -> datetime | None:
     return None if at is None else to_datetime(at)
 
 
-def show_time(at: Micros, now: Micros) -> str:
-    """For people: the date only when it isn't today's."""
-    return to_datetime(at).strftime(
-        "%H:%M UTC" if at // DAY == now // DAY else "%Y-%m-%d %H:%M UTC"
-    )
+def show_time(at: Micros, now: Micros | None = None) -> str:
+    """For people. With `now`, it has the date only when that isn't today's."""
+    is_today = now is not None and at // DAY == now // DAY
+    return to_datetime(at).strftime("%H:%M UTC" if is_today else "%Y-%m-%d %H:%M UTC")

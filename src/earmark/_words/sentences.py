@@ -193,10 +193,10 @@ _METERED: dict[str, Callable[[_Facts], str]] = {
 }
 
 
-def _by_card(e: _Facts, name: str = "amount") -> str:
+def _by_card(e: _Facts) -> str:
     """In the card's own currency, which need not be the envelope's."""
     at = f" at {merchant}" if (merchant := e.data.get("merchant")) else ""
-    return f"{money(e[name], e['currency'])}{at} on card {e['card']}"
+    return f"{money(e['amount'], e['currency'])}{at} on card {e['card']}"
 
 
 def _attached(e: _Facts) -> str:

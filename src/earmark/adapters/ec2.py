@@ -12,6 +12,7 @@ except ModuleNotFoundError as missing:
     missing.add_note("earmark.adapters.ec2 needs an extra: pip install 'earmark[ec2]'")
     raise
 
+from earmark._bills.options import HOLD_TAG
 from earmark._client.flows import Flow, blocking
 from earmark._client.metered.handles import AsyncMeteredHold, MeteredHandle, MeteredHold
 from earmark._client.twins import async_driver
@@ -23,7 +24,6 @@ from earmark.errors import Invalid, Unavailable
 
 __all__ = ["EC2"]
 
-_TAG = "earmark:hold"
 _log = logging.getLogger("earmark")
 
 
@@ -93,11 +93,11 @@ class EC2:
             )
         given = list(parameters.get("TagSpecifications", ()))
         keys = {tag.get("Key") for each in given for tag in each.get("Tags", ())}
-        if "ClientToken" in parameters or _TAG in keys:
-            raise Invalid(f"launch sets ClientToken and the tag {_TAG} itself. Leave them out.")
+        if "ClientToken" in parameters or HOLD_TAG in keys:
+            raise Invalid(f"launch sets ClientToken and the tag {HOLD_TAG} itself. Leave them out.")
         others = [each for each in given if each.get("ResourceType") != "instance"]
         tags = [tag for each in given if each not in others for tag in each.get("Tags", ())]
-        own = {"ResourceType": "instance", "Tags": [*tags, {"Key": _TAG, "Value": hold.id}]}
+        own = {"ResourceType": "instance", "Tags": [*tags, {"Key": HOLD_TAG, "Value": hold.id}]}
         counts = {"MinCount": 1, "MaxCount": parameters.get("MinCount", 1)}
         return counts | parameters | {"ClientToken": hold.id, "TagSpecifications": [*others, own]}
 
@@ -120,7 +120,7 @@ class EC2:
         return ids
 
     def _tagged(self, id: str) -> dict[str, str]:
-        filters = [{"Name": f"tag:{_TAG}", "Values": [id]}]
+        filters = [{"Name": f"tag:{HOLD_TAG}", "Values": [id]}]
         return {
             instance["InstanceId"]: instance["State"]["Name"]
             for page in self._client.get_paginator("describe_instances").paginate(Filters=filters)
