@@ -3,7 +3,7 @@
 import re
 
 from earmark._mcp.tool import Reply
-from earmark._wire.problems import problem_of
+from earmark._wire.problems import facts_in, problem_of
 from earmark.errors import (
     EarmarkError,
     Frozen,
@@ -37,7 +37,6 @@ _NEXT_STEP: dict[type, str] = {
     Outdated: "Use `observe_fact` for that.",
     Unavailable: "Don't go ahead. Repeat this call unchanged in a while.",
 }
-_NOT_FACTS = ("type", "title", "status", "detail")
 
 
 def refusal(error: EarmarkError) -> Reply:
@@ -46,8 +45,7 @@ def refusal(error: EarmarkError) -> Reply:
         message = re.sub(for_people, for_models, message)
     steps = [step for kind, step in _NEXT_STEP.items() if isinstance(error, kind)]
     steps += [note.removeprefix("earmark: ").capitalize() for note in _notes(error)]
-    facts = {name: value for name, value in problem.items() if name not in _NOT_FACTS}
-    return {"message": " ".join([message, *steps]), "error": problem["title"], **facts}
+    return {"message": " ".join([message, *steps]), "error": problem["title"], **facts_in(problem)}
 
 
 def _notes(error: EarmarkError) -> list[str]:

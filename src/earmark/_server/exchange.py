@@ -1,6 +1,7 @@
 """Reads requests within their limits, and writes answers and problems."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any, TypeAlias
@@ -14,7 +15,7 @@ from earmark._values.amounts import encode_json
 from earmark._values.payloads import MAX_NESTING
 from earmark._wire.batches import MAX_BODY_BYTES
 from earmark._wire.problems import MEDIA_TYPE, problem_of
-from earmark.errors import EarmarkError, Invalid, RateLimited, Unavailable
+from earmark.errors import EarmarkError, Invalid, Unavailable
 
 Endpoint: TypeAlias = Callable[[Request], Awaitable[Response]]
 
@@ -96,9 +97,12 @@ def problem_for(error: EarmarkError, ledger: Ledger, status: int | None = None) 
 
 
 def refused(error: EarmarkError, ledger: Ledger, status: int | None = None) -> Response:
-    problem, headers = problem_for(error, ledger, status), dict(_NOT_KEPT)
-    if problem["status"] == 401:
-        headers["www-authenticate"] = "Bearer"
-    elif isinstance(error, RateLimited | Unavailable):
-        headers["retry-after"] = str(-int(-getattr(error, "retry_after", 1) // 1))
+    problem = problem_for(error, ledger, status)
+    headers = _NOT_KEPT | retry_headers(error, problem["status"])
     return Response(encode_json(problem), problem["status"], headers, MEDIA_TYPE)
+
+
+def retry_headers(error: EarmarkError, status: int) -> dict[str, str]:
+    if status in (429, 503):
+        return {"retry-after": str(math.ceil(getattr(error, "retry_after", 1)))}
+    return {"www-authenticate": "Bearer"} if status == 401 else {}

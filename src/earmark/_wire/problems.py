@@ -21,6 +21,7 @@ _STATUSES: dict[type, int] = {
     Unavailable: 503,
 }
 _CONFLICT = 409
+_STANDARD_MEMBERS = ("type", "title", "status", "detail")
 _KINDS: dict[str, type] = {n: getattr(errors, n) for n in errors.__all__ if n != "NotDone"}
 
 
@@ -37,6 +38,10 @@ def problem_of(error: EarmarkError, status: int | None = None) -> dict[str, Any]
         "detail": str(error),
         **facts,
     }
+
+
+def facts_in(problem: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in problem.items() if name not in _STANDARD_MEMBERS}
 
 
 def public_class(error: EarmarkError) -> type:

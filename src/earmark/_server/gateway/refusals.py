@@ -5,15 +5,15 @@ from typing import Any
 import httpx2
 from msgspec import Struct
 
-from earmark._server.exchange import problem_for
+from earmark._server.exchange import problem_for, retry_headers
 from earmark._server.gateway.upstreams import Dialect
 from earmark._server.ledger import Ledger
 from earmark._values.amounts import encode_json
+from earmark._wire.problems import facts_in
 from earmark.adapters.meter._rejections import was_never_sent
-from earmark.errors import EarmarkError, Frozen, Invalid, NoRoom, RateLimited, Unavailable
+from earmark.errors import EarmarkError, Frozen, Invalid, NoRoom, Unavailable
 
 _OPERATORS_SETTINGS = ("model", "allowance", "unseen_input_tokens")
-_SAID_ELSEWHERE = ("type", "title", "status", "detail")
 _STATUSES: dict[type, int] = {NoRoom: 402, Frozen: 403}
 _TYPES = {
     400: "invalid_request_error",
@@ -67,7 +67,7 @@ def refusal_of(error: EarmarkError, api: Dialect, ledger: Ledger) -> Refusal:
         "type": _TYPES.get(status, "api_error"),
         "message": message,
         "code": problem["title"],
-        "earmark": {k: v for k, v in problem.items() if k not in _SAID_ELSEWHERE},
+        "earmark": facts_in(problem),
     }
     if api == "openai":
         body: dict[str, Any] = {"error": details | {"param": problem.get("field")}}
@@ -80,10 +80,4 @@ def _headers(error: EarmarkError, status: int) -> dict[str, str]:
     headers = {"content-type": "application/json"}
     if isinstance(error, BadSetup) or not isinstance(error, Unavailable):
         headers["x-should-retry"] = "false"
-    if status == 401:
-        headers["www-authenticate"] = "Bearer"
-    elif status == 503:
-        headers["retry-after"] = "1"
-    elif isinstance(error, RateLimited):
-        headers["retry-after"] = str(-int(-error.retry_after // 1))
-    return headers
+    return headers | retry_headers(error, status)
