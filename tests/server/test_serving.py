@@ -16,6 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import earmark
 from earmark._server import app
+from earmark._server.quiet_log import QuietLog
 from earmark._server.serving import Server
 from tests.support.http_api import HttpApi, refusal
 from tests.support.ledgers import figures, kinds
@@ -73,7 +74,7 @@ def test_a_server_that_cannot_start_says_why(server, connect, operator):
 
 def test_the_server_sweeps_and_goes_on_after_an_outage(ledger, clock, monkeypatch, caplog):
     monkeypatch.setattr(app, "_SWEEP_SECONDS", 0.02)
-    monkeypatch.setattr("earmark._server.rounds._logged_at", {})
+    monkeypatch.setattr("earmark._server.rounds._log", QuietLog())
     em = ledger.connect("a")
     em.envelopes.set("p", cap=10)
     em.reserve("p", 10, ttl="1m")

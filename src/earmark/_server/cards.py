@@ -1,7 +1,6 @@
 """Stripe Issuing's two endpoints: its requests, which can't wait, and its events, which can."""
 
 import asyncio
-import logging
 import time
 from collections import Counter
 from collections.abc import Coroutine
@@ -17,6 +16,7 @@ from earmark._rules.cards.authorizing import Authorize, NoteAnswer
 from earmark._rules.cards.news import NoteMissed
 from earmark._server.context import Context
 from earmark._server.exchange import answered
+from earmark._server.quiet_log import QuietLog
 from earmark._server.rounds import keep_doing
 from earmark._server.stripe_gate import Endpoint, NotSetUp, StripeGate
 from earmark._values.amounts import Units
@@ -34,7 +34,6 @@ DECIDE_SECONDS = 1.2
 _MAX_BODY_BYTES = 1_000_000
 _RETRY_SECONDS = 0.5
 _QUIET_SECONDS = 60
-_log = logging.getLogger("earmark")
 
 _NO_ANSWER = "the store gave no answer in time, so the purchases were declined"
 _NOT_STORED = "the store gave no answer. Stripe sends them again for 3 days"
@@ -47,8 +46,8 @@ class Cards:
         self._gate = StripeGate(context.ledger)
         self._errands: set[asyncio.Task[None]] = set()
         self._missed: Counter[str] = Counter()
-        self._alerted_at: dict[str, float] = {}
-        self._logged_at: dict[str, float] = {}
+        self._next_alert_at: dict[str, float] = {}
+        self._log = QuietLog()
 
     async def run(self) -> None:
         try:
@@ -154,19 +153,13 @@ class Cards:
     async def _raise_alerts(self) -> None:
         """Once the store takes them, and one a minute for each reason."""
         for reason, count in list(self._missed.items()):
-            if count and _is_due(self._alerted_at, reason):
+            if count and time.monotonic() >= self._next_alert_at.get(reason, 0):
                 await self._ledger.send(NoteMissed(count, reason))
                 self._missed[reason] -= count
-                self._alerted_at[reason] = time.monotonic()
+                self._next_alert_at[reason] = time.monotonic() + _QUIET_SECONDS
 
     def _warn(self, message: str) -> None:
-        if _is_due(self._logged_at, message):
-            self._logged_at[message] = time.monotonic()
-            _log.warning("%s", message)
-
-
-def _is_due(last: dict[str, float], what: str) -> bool:
-    return what not in last or time.monotonic() - last[what] >= _QUIET_SECONDS
+        self._log.warn(message, about=message)
 
 
 def _answer(body: dict[str, Any]) -> Response:

@@ -1,8 +1,6 @@
 """The server's one way to its ledger. Whatever a caller asks for runs under the caller's token."""
 
 import asyncio
-import logging
-import time
 from concurrent.futures import ThreadPoolExecutor
 from hashlib import blake2b
 from typing import Any, TypeVar
@@ -14,13 +12,13 @@ from earmark._engine.engine import MAX_READERS
 from earmark._engine.jobs import Job
 from earmark._engine.operations import SLOW
 from earmark._rules.base import Caller, Command, Query
+from earmark._server.quiet_log import QuietLog
 from earmark.errors import Unavailable
 
 T = TypeVar("T")
 
 MAX_WAITING_QUERIES = 256
 MAX_SLOW_QUERIES = 8
-_log = logging.getLogger("earmark")
 
 
 class Ledger:
@@ -34,7 +32,7 @@ class Ledger:
         # A report or an audit never takes the last of the read connections.
         self._quick = _Readers(MAX_READERS - 1, MAX_WAITING_QUERIES)
         self._slow = _Readers(1, MAX_SLOW_QUERIES)
-        self._quiet_until = 0.0
+        self._log = QuietLog(quiet_seconds=5)
 
     def client_for(self, caller: Caller) -> AsyncClient:
         if caller.token is None:
@@ -68,9 +66,7 @@ class Ledger:
         """Where the store is, and what ails it, goes to the operator's log alone."""
         if isinstance(outage, Overloaded):
             return outage
-        if (now := time.monotonic()) >= self._quiet_until:
-            self._quiet_until = now + 5
-            _log.warning("%s", outage)
+        self._log.warn(str(outage))
         return Unavailable(
             "The server's store gave no answer, so nothing is permitted. Try again; the server's "
             "log has the cause."

@@ -1,7 +1,6 @@
 """A provider's key, on one lease that all calls share, so that a call adds no write for it."""
 
 import asyncio
-import logging
 import time
 from contextlib import suppress
 
@@ -12,6 +11,7 @@ from earmark._queries.listings import ListFreezes
 from earmark._rules.credentials.loans import Borrow, Loan, RenewLoan, ReportRejection, ReturnLoan
 from earmark._server.gateway.refusals import BadSetup
 from earmark._server.ledger import Ledger
+from earmark._server.quiet_log import QuietLog
 from earmark._values.names import EVERYTHING, is_under
 from earmark._values.secrets import Secret
 from earmark._values.times import SECOND
@@ -20,8 +20,6 @@ from earmark.errors import EarmarkError, Invalid, NotFound, Outdated
 LEASE_SECONDS = 60
 _RENEW_SECONDS = LEASE_SECONDS / 3
 _IDLE_SECONDS = 300
-_QUIET_SECONDS = 60
-_log = logging.getLogger("earmark")
 
 
 class Lease:
@@ -43,7 +41,7 @@ class Key:
         self._current: Lease | None = None
         self._leases: list[Lease] = []
         self._borrowing = asyncio.Lock()
-        self._quiet_until = 0.0
+        self._log = QuietLog()
 
     async def take(self) -> Lease:
         async with self._borrowing:
@@ -66,9 +64,7 @@ class Key:
         return rejection.replaced
 
     def unusable(self, why: str) -> BadSetup:
-        if (now := time.monotonic()) >= self._quiet_until:
-            self._quiet_until = now + _QUIET_SECONDS
-            _log.warning("The gateway has no working key. %s", why)
+        self._log.warn(f"The gateway has no working key. {why}")
         return BadSetup(
             "The gateway has no key that the provider accepts, so nothing was spent. Tell its "
             "operator; the server's log has the cause."
