@@ -30,7 +30,7 @@ def show_list(
     lines: Callable[[list[T]], Iterable[Line]],
     nothing: str,
 ) -> None:
-    """Ask for one more than `limit`, so that this can tell when some are left out."""
+    """Ask for `one_more_than(limit)`, so that this can tell when some are left out."""
     show(common, found[:limit], lines(found[:limit]) if found else nothing)
     if len(found) > limit:
         warn(f"These are only the first {limit:,}. Raise --limit for more.")

@@ -4,14 +4,7 @@ import re
 
 from earmark._mcp.tool import Reply
 from earmark._wire.problems import facts_in, problem_of
-from earmark.errors import (
-    EarmarkError,
-    Frozen,
-    NoRoom,
-    Outdated,
-    Stale,
-    Unavailable,
-)
+from earmark.errors import EarmarkError, Frozen, NoRoom, Outdated, Stale, Unavailable
 
 _ADVICE = {
     r"with `earmark status`, or create it with `[^`]*`": "with `status`; only a person can add one",

@@ -3,16 +3,7 @@
 from earmark._queries import metered
 from earmark._rules.metered import granting, stopping
 from earmark._values.times import SECOND
-from earmark._wire.kinds import (
-    AMOUNT,
-    DURATION,
-    FLAG,
-    LEASE,
-    WORD,
-    Field,
-    count,
-    many,
-)
+from earmark._wire.kinds import AMOUNT, DURATION, FLAG, LEASE, WORD, Field, count, many
 from earmark._wire.routes import DESCRIPTION, ENVELOPE, ID, ON_HOLD, PREFIX, listing, route
 
 _RUNTIME = Field("max_runtime", DURATION)

@@ -10,7 +10,7 @@ from cyclopts import Group, Parameter
 from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
 from earmark._cli.connecting import open_ledger
-from earmark._cli.options import DEFAULTS, Common, Most, Name
+from earmark._cli.options import DEFAULTS, Common, Most, Name, one_more_than
 from earmark._cli.output import show, show_list
 from earmark._cli.terminal import Line, Part, console_on, table, text
 from earmark._results.bills import Bill, Reconciliation
@@ -111,7 +111,7 @@ def list_bills(path: str | None = None, /, *, limit: Most = 100, common: Common 
         path: Only those in this envelope and below it.
     """
     with open_ledger(common) as em:
-        found = em.bills.list(path, limit=limit + 1 if limit > 0 else limit)
+        found = em.bills.list(path, limit=one_more_than(limit))
     show_list(common, found, limit, _listed, "No bill was imported. See `earmark reconcile`.")
 
 

@@ -7,12 +7,11 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from earmark._cli.connecting import now, open_ledger
-from earmark._cli.options import DEFAULTS, Common, Duration, Most
+from earmark._cli.options import DEFAULTS, Common, Duration, Most, Quiet, one_more_than
 from earmark._cli.output import show, show_list
 from earmark._cli.terminal import Line, text
 from earmark._client.claims import Claim
 from earmark._results.shared import ClaimStatus
-from earmark._wire.arguments import parse_count
 from earmark._words.wording import moment, process, time_left
 
 _Token = Annotated[str, Parameter(help="What `claims take` printed.")]
@@ -32,11 +31,10 @@ def list_claims(
         prefix: Only this name and those below it.
         done: List those that were marked done instead.
     """
-    most = parse_count(limit, "limit", least=1)
     with open_ledger(common) as em:
-        found = em.claims.list(prefix, done=done, limit=most + 1)
+        found = em.claims.list(prefix, done=done, limit=one_more_than(limit))
     nothing = "No such claims." if done or prefix else "Nothing is claimed."
-    show_list(common, found, most, lambda some: _lines(some, now(em)), nothing)
+    show_list(common, found, limit, lambda some: _lines(some, now(em)), nothing)
 
 
 def show_claim(name: str, /, *, common: Common = DEFAULTS) -> None:
@@ -58,7 +56,7 @@ def take(
     wait: Duration = None,
     slots: Annotated[int, Parameter(metavar="N")] = 1,
     max_runtime: Duration = None,
-    quiet: Annotated[bool, Parameter(alias="-q")] = False,
+    quiet: Quiet = False,
     common: Common = DEFAULTS,
 ) -> None:
     """Take a name, and print its token.

@@ -10,14 +10,13 @@ from cyclopts import Parameter
 from earmark._cli.connecting import now, open_ledger
 from earmark._cli.failures import warn
 from earmark._cli.json_values import in_full, read_value
-from earmark._cli.options import DEFAULTS, Common, Most, Name
+from earmark._cli.options import DEFAULTS, Common, Most, Name, State, one_more_than
 from earmark._cli.output import show, show_list
 from earmark._cli.terminal import Line, table, text
 from earmark._client.effects import how_to_settle
 from earmark._client.handles import Hold
 from earmark._results.shared import Effect
 from earmark._values.payloads import same_json, to_json
-from earmark._wire.arguments import parse_count
 from earmark._words.wording import moment, money, process
 from earmark.errors import Forbidden, Invalid
 
@@ -30,7 +29,7 @@ def list_effects(
     /,
     *,
     in_doubt: bool = False,
-    state: Annotated[str | None, Parameter(metavar="STATE")] = None,
+    state: State = None,
     agent: Name = None,
     limit: Most = 100,
     common: Common = DEFAULTS,
@@ -46,12 +45,11 @@ def list_effects(
     if in_doubt and state not in (None, "in_doubt"):
         raise Invalid("Pass --in-doubt or --state, not both.", field="state")
     wanted: Any = "in_doubt" if in_doubt else state
-    most = parse_count(limit, "limit", least=1)
     with open_ledger(common) as em:
-        found = em.effects.list(prefix, state=wanted, actor=agent, limit=most + 1)
+        found = em.effects.list(prefix, state=wanted, actor=agent, limit=one_more_than(limit))
     only_doubt = wanted == "in_doubt" and prefix is None and agent is None
     nothing = "No effect is in doubt." if only_doubt else "No such effects."
-    show_list(common, found, most, lambda some: _listed(some, now(em)), nothing)
+    show_list(common, found, limit, lambda some: _listed(some, now(em)), nothing)
 
 
 def show_effect(key: str, /, *, common: Common = DEFAULTS) -> None:

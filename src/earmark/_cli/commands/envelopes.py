@@ -1,12 +1,12 @@
 """`earmark envelope set` and `earmark envelope top-up`"""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import Parameter
 from msgspec import UNSET
 
 from earmark._cli.connecting import open_ledger, send
-from earmark._cli.options import DEFAULTS, Amount, Common, Name, Words
+from earmark._cli.options import DEFAULTS, Amount, Common, Name, Words, setting
 from earmark._cli.output import show
 from earmark._results import Limit
 from earmark._rules.budgets.envelopes import SetEnvelopes
@@ -54,14 +54,14 @@ def set_envelope(
     """
     settings = parse_settings(
         path,
-        cap=_setting(cap),
-        unit=_setting(unit),
-        period=_setting(period),
-        tz=_setting(tz),
-        max_hold=_setting(max_hold),
+        cap=setting(cap),
+        unit=setting(unit),
+        period=setting(period),
+        tz=setting(tz),
+        max_hold=setting(max_hold),
         limits=UNSET if limit is None else [_limit(each) for each in _all_of(limit)],
         alert_at=UNSET if alert_at is None else _all_of(alert_at),
-        pad=_setting(pad),
+        pad=setting(pad),
         enforce=UNSET if enforce is None else enforce,
     )
     with open_ledger(common, create=True) as em:
@@ -91,19 +91,13 @@ def top_up(
     """
     with open_ledger(common) as em:
         unit = em.envelopes.get(path).unit  # Read first: once it is made, nothing may fail.
-        em.envelopes.top_up(path, amount, reason=reason, period=_setting(period), actor=agent)
+        em.envelopes.top_up(path, amount, reason=reason, period=setting(period), actor=agent)
     added = to_decimal(parse_amount(amount))
     show(
         common,
         {"path": path, "amount": added, "unit": unit, "actor": agent, "reason": reason},
         f"Topped up {path} by {money(added, unit)}{f' for {agent}' if agent else ''}.",
     )
-
-
-def _setting(option: str | None) -> Any:
-    if option is None:
-        return UNSET
-    return None if option.lower() == NONE else option
 
 
 def _all_of(repeated: list[str]) -> list[str]:

@@ -8,11 +8,10 @@ from cyclopts import Parameter
 
 from earmark._cli.connecting import now, open_ledger
 from earmark._cli.json_values import in_brief, in_full, read_value
-from earmark._cli.options import DEFAULTS, Common, Duration, JsonValue, Most
+from earmark._cli.options import DEFAULTS, Common, Duration, JsonValue, Most, one_more_than
 from earmark._cli.output import show, show_list
 from earmark._cli.terminal import Line, text
 from earmark._results.shared import Fact, Observation
-from earmark._wire.arguments import parse_count
 from earmark._words.wording import ago, time_left
 
 _Name = Annotated[str, Parameter(help="Such as browser/logged-in.")]
@@ -27,14 +26,13 @@ def list_facts(
     Args:
         prefix: Only this name and those below it.
     """
-    most = parse_count(limit, "limit", least=1)
     with open_ledger(common) as em:
-        found = em.facts.list(prefix, limit=most + 1)
+        found = em.facts.list(prefix, limit=one_more_than(limit))
 
     def lines(some: list[Fact]) -> list[Line]:
         return [line for fact in some for line in _lines(fact, now(em))]
 
-    show_list(common, found, most, lines, "No such facts.")
+    show_list(common, found, limit, lines, "No such facts.")
 
 
 def get(name: _Name, /, *, max_age: Duration = None, common: Common = DEFAULTS) -> None:

@@ -8,11 +8,10 @@ from cyclopts import Parameter
 
 from earmark._cli.connecting import now, open_ledger
 from earmark._cli.failures import warn
-from earmark._cli.options import DEFAULTS, Common, Name
+from earmark._cli.options import DEFAULTS, Common, Name, State, one_more_than
 from earmark._cli.output import show
 from earmark._cli.terminal import Line, Part, table
 from earmark._client.handles import Hold
-from earmark._wire.arguments import parse_count
 from earmark._words.wording import moment, money
 
 _STYLES = {"held": "cyan", "in_doubt": "bold yellow", "committed": "green"}
@@ -23,7 +22,7 @@ def holds(
     /,
     *,
     all: bool = False,
-    state: Annotated[str | None, Parameter(metavar="STATE")] = None,
+    state: State = None,
     agent: Name = None,
     limit: Annotated[int, Parameter(alias="-n", metavar="N")] = 100,
     common: Common = DEFAULTS,
@@ -38,13 +37,12 @@ def holds(
         limit: At most this many. Defaults to 100.
     """
     wanted: Any = state if state is not None or all else "open"
-    most = parse_count(limit, "limit", least=1)
     with open_ledger(common) as em:
-        found = em.holds.list(path, state=wanted, actor=agent, limit=most + 1)
+        found = em.holds.list(path, state=wanted, actor=agent, limit=one_more_than(limit))
     nothing = "No open holds. --all shows settled ones." if wanted == "open" else "No such holds."
-    show(common, found[:most], _lines(found[:most], now(em)) if found else nothing)
-    if len(found) > most:
-        warn(f"These are only the newest {most:,}. Raise --limit for more.")
+    show(common, found[:limit], _lines(found[:limit], now(em)) if found else nothing)
+    if len(found) > limit:
+        warn(f"These are only the newest {limit:,}. Raise --limit for more.")
 
 
 def _lines(found: list[Hold], now: datetime) -> Iterator[Line]:

@@ -7,15 +7,24 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from earmark._cli.commands.spending import _Labels, _labels
 from earmark._cli.connecting import now, open_ledger
 from earmark._cli.failures import CHECK_FOUND_SOMETHING, warn
-from earmark._cli.options import DEFAULTS, Common, Duration, Most, Name, Words
+from earmark._cli.options import (
+    DEFAULTS,
+    Common,
+    Duration,
+    Labels,
+    Most,
+    Name,
+    Quiet,
+    Words,
+    labels_in,
+    one_more_than,
+)
 from earmark._cli.output import show, show_list
 from earmark._cli.terminal import Line, Part, table
 from earmark._client.metered.handles import MeteredHold
 from earmark._results.metered import ReaperInfo
-from earmark._wire.arguments import parse_count
 from earmark._words.wording import ago, moment, money
 from earmark.errors import Forbidden, Unavailable
 
@@ -34,8 +43,8 @@ def reserve(
     wait: Duration = None,
     kind: Name = None,
     note: Words = None,
-    label: _Labels = None,
-    quiet: Annotated[bool, Parameter(alias="-q")] = False,
+    label: Labels = None,
+    quiet: Quiet = False,
     common: Common = DEFAULTS,
 ) -> None:
     """Hold room for something that costs by the hour. Tag or name it with the printed id.
@@ -64,7 +73,7 @@ def reserve(
             wait=0 if wait is None else wait,
             kind=kind,
             note=note,
-            labels=_labels(label),
+            labels=labels_in(label),
         )
         news = f"{'Already holding' if hold.replayed else 'Reserved'} {_terms(hold)}."
         show(common, hold, [hold.id] if quiet else [news, hold.id])
@@ -124,11 +133,10 @@ def list_metered(
         path: Only those in this envelope and below.
         all: Those that have ended too.
     """
-    most = parse_count(limit, "limit", least=1)
     with open_ledger(common) as em:
-        found = em.metered.list(path, all=all, limit=most + 1)
+        found = em.metered.list(path, all=all, limit=one_more_than(limit))
     nothing = "No metered holds." if all else "Nothing is running. --all shows what has ended."
-    show_list(common, found, most, _lines, nothing)
+    show_list(common, found, limit, _lines, nothing)
 
 
 def reapers(*, common: Common = DEFAULTS) -> int | None:

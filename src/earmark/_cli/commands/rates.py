@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from earmark._cli.connecting import now, open_ledger
-from earmark._cli.options import DEFAULTS, Common, Duration
+from earmark._cli.options import DEFAULTS, Common, Duration, Quiet
 from earmark._cli.output import show
 from earmark._cli.terminal import Part, table
 from earmark._results.shared import Rate
@@ -67,7 +67,7 @@ def throttle(
     *,
     cost: Annotated[str, Parameter(metavar="N")] = "1",
     wait: Duration = None,
-    quiet: Annotated[bool, Parameter(alias="-q")] = False,
+    quiet: Quiet = False,
     common: Common = DEFAULTS,
 ) -> None:
     """Take a turn of a rate limit, or exit with 3.

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from earmark._cli.connecting import now, open_ledger
 from earmark._cli.failures import warn
 from earmark._cli.json_values import in_brief, in_full, read_value
-from earmark._cli.options import DEFAULTS, Common, JsonValue, Most
+from earmark._cli.options import DEFAULTS, Common, JsonValue, Most, one_more_than
 from earmark._cli.output import show, show_list
 from earmark._cli.terminal import Line, Rigid, text
 from earmark._client.claims import Claim
@@ -33,10 +33,9 @@ def list_records(
     Args:
         prefix: Only this name and those below it.
     """
-    most = parse_count(limit, "limit", least=1)
     with open_ledger(common) as em:
-        found = em.records.list(prefix, limit=most + 1)
-    show_list(common, found, most, lambda some: _lines(some, now(em)), "No such records.")
+        found = em.records.list(prefix, limit=one_more_than(limit))
+    show_list(common, found, limit, lambda some: _lines(some, now(em)), "No such records.")
 
 
 def get(name: _Name, /, *, common: Common = DEFAULTS) -> None:

@@ -8,11 +8,10 @@ from cyclopts import Parameter
 
 from earmark._cli.connecting import now, open_ledger
 from earmark._cli.failures import REFUSED
-from earmark._cli.options import DEFAULTS, Common, Most, Words
+from earmark._cli.options import DEFAULTS, Common, Most, Quiet, State, Words, one_more_than
 from earmark._cli.output import show, show_list
 from earmark._cli.terminal import Line, text
 from earmark._results.planning import BudgetRequest
-from earmark._wire.arguments import parse_count
 from earmark._words.wording import ago, money
 
 _Id = Annotated[str, Parameter(help="The request, from `requests list`.")]
@@ -32,7 +31,7 @@ def ask(
     *,
     reason: Annotated[str, Parameter(metavar="TEXT")],
     wait: _Wait = None,
-    quiet: Annotated[bool, Parameter(alias="-q")] = False,
+    quiet: Quiet = False,
     common: Common = DEFAULTS,
 ) -> int | None:
     """Ask a person for more room. An approval reserves nothing, so reserve again.
@@ -54,7 +53,7 @@ def list_requests(
     /,
     *,
     all: bool = False,
-    state: Annotated[str | None, Parameter(metavar="STATE")] = None,
+    state: State = None,
     limit: Most = 100,
     common: Common = DEFAULTS,
 ) -> None:
@@ -66,9 +65,8 @@ def list_requests(
         state: Only pending, approved, denied or replaced.
     """
     wanted: Any = state if state is not None or all else "pending"
-    most = parse_count(limit, "limit", least=1)
     with open_ledger(common) as em:
-        found = em.requests.list(path, state=wanted, limit=most + 1)
+        found = em.requests.list(path, state=wanted, limit=one_more_than(limit))
 
     def lines(some: list[BudgetRequest]) -> Iterator[Line]:
         for request in some:
@@ -77,7 +75,7 @@ def list_requests(
             yield from ["", "Answer with `earmark requests approve ID` or `deny ID`."]
 
     nothing = "No request is waiting." if wanted == "pending" else "No such requests."
-    show_list(common, found, most, lines, nothing)
+    show_list(common, found, limit, lines, nothing)
 
 
 def show_request(id: _Id, /, *, wait: _Wait = None, common: Common = DEFAULTS) -> int | None:

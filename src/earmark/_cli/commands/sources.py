@@ -14,12 +14,12 @@ from msgspec import UNSET
 
 from earmark._cli.connecting import open_ledger
 from earmark._cli.failures import CHECK_FOUND_SOMETHING, warn
-from earmark._cli.options import DEFAULTS, Common, Duration, Most
+from earmark._cli.options import DEFAULTS, Common, Duration, Most, one_more_than, setting
 from earmark._cli.output import show, show_list
 from earmark._cli.terminal import Line, Part, table
 from earmark._results.sources import FlaggedRow, Source
 from earmark._words.sources import flagged_text, freshness, source_text
-from earmark._words.wording import NONE, counted, lasting
+from earmark._words.wording import counted, lasting
 from earmark.errors import Invalid
 
 _Name = Annotated[str, Parameter(help="The source, such as billing.")]
@@ -63,9 +63,8 @@ def set_source(
         max_age: Refuse new holds and delegations while it is further behind than this.
         archive_after: A deleted row that is older than this stays counted.
     """
-    given: dict[str, Any] = {"mode": mode or UNSET}
-    for field, value in ("max_age", max_age), ("archive_after", archive_after):
-        given[field] = UNSET if value is None else None if value.lower() == NONE else value
+    given: dict[str, Any] = {"max_age": setting(max_age), "archive_after": setting(archive_after)}
+    given["mode"] = mode or UNSET
     with open_ledger(common) as em:
         source = em.sources.set(name, UNSET if envelope is None else envelope, **given)
     show(common, source, source_text(source))
@@ -103,7 +102,7 @@ def flagged(name: _Name, /, *, limit: Most = 100, common: Common = DEFAULTS) -> 
         return [*table(["Row", "Counts", "In", "Because"], cells, numbers={1})]
 
     with open_ledger(common) as em:
-        found = em.sources.flagged(name, limit + (limit > 0))
+        found = em.sources.flagged(name, one_more_than(limit))
     show_list(common, found, limit, lines, f"No row of {name} is flagged.")
 
 

@@ -7,15 +7,24 @@ from cyclopts import Parameter
 
 from earmark._cli.commands.delegations import terms
 from earmark._cli.connecting import now, open_ledger
-from earmark._cli.options import DEFAULTS, Amount, Common, Duration, Moment, Name, Words
+from earmark._cli.options import (
+    DEFAULTS,
+    Amount,
+    Common,
+    Duration,
+    Labels,
+    Moment,
+    Name,
+    Quiet,
+    Words,
+    labels_in,
+)
 from earmark._cli.output import show
 from earmark._client.clients import Client
 from earmark._client.handles import Hold
 from earmark._values.names import quoted
 from earmark._words.wording import moment, money
-from earmark.errors import AlreadySettled, Invalid
-
-_Labels = Annotated[list[str] | None, Parameter(metavar="NAME=VALUE")]
+from earmark.errors import AlreadySettled
 
 
 def reserve(
@@ -30,8 +39,8 @@ def reserve(
     on_expire: Annotated[Literal["release", "doubt"], Parameter(metavar="WHAT")] = "release",
     kind: Name = None,
     note: Words = None,
-    label: _Labels = None,
-    quiet: Annotated[bool, Parameter(alias="-q")] = False,
+    label: Labels = None,
+    quiet: Quiet = False,
     common: Common = DEFAULTS,
 ) -> None:
     """Check that an amount fits and hold it, in one step.
@@ -62,7 +71,7 @@ def reserve(
             on_expire=on_expire,
             kind=kind,
             note=note,
-            labels=_labels(label),
+            labels=labels_in(label),
         )
     if hold.state == "committed":  # So that `earmark reserve … && buy` never buys again.
         raise AlreadySettled(
@@ -158,7 +167,7 @@ def book(
     at: Moment = None,
     kind: Name = None,
     note: Words = None,
-    label: _Labels = None,
+    label: Labels = None,
     common: Common = DEFAULTS,
 ) -> None:
     """Record spend that has happened, or a refund.
@@ -175,7 +184,7 @@ def book(
         label: To group reports by. Repeat it for several.
     """
     with open_ledger(common, even_if_down=True) as em:
-        hold = em.book(path, amount, key=key, at=at, kind=kind, note=note, labels=_labels(label))
+        hold = em.book(path, amount, key=key, at=at, kind=kind, note=note, labels=labels_in(label))
     if hold is None:
         return _show_kept(common, em)
     verb = "Already booked" if hold.replayed else "Booked"
@@ -193,18 +202,6 @@ def adjust(id: str, amount: str, /, *, reason: Words = None, common: Common = DE
     with open_ledger(common) as em:
         hold = em.holds.adjust(id, amount, reason=reason)
     show(common, hold, f"Adjusted to {_spent(hold)}.")
-
-
-def _labels(pairs: list[str] | None) -> dict[str, str]:
-    labels: dict[str, str] = {}
-    for pair in pairs or ():
-        name, equals, value = pair.partition("=")
-        if not equals or labels.setdefault(name, value) != value:
-            raise Invalid(
-                f"The label {quoted(pair)} must be NAME=VALUE, with one value for each name.",
-                field="labels",
-            )
-    return labels
 
 
 def _held(hold: Hold, now: datetime) -> str:

@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from earmark._cli.connecting import now, open_ledger
-from earmark._cli.options import DEFAULTS, Common, Duration, Most, Words
+from earmark._cli.options import DEFAULTS, Common, Duration, Most, Quiet, Words
 from earmark._cli.output import show, show_list
 from earmark._cli.terminal import Line, Part, table, text
 from earmark._results.access import Token
@@ -24,7 +24,7 @@ def create(
     allow: Annotated[list[str], Parameter(metavar="ACTION:PREFIX")],
     ttl: Duration = None,
     note: Words = None,
-    quiet: Annotated[bool, Parameter(alias="-q")] = False,
+    quiet: Quiet = False,
     common: Common = DEFAULTS,
 ) -> None:
     """Make a token that is as narrow as an agent's job. It is shown only now.
