@@ -1,5 +1,7 @@
 """A server's start, its background work, its metrics and its end."""
 
+import asyncio
+import gc
 import json
 import os
 import signal
@@ -9,6 +11,7 @@ import subprocess
 import sys
 from contextlib import closing, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
@@ -16,6 +19,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import earmark
 from earmark._server import app
+from earmark._server.journal import Journal
 from earmark._server.quiet_log import QuietLog
 from earmark._server.serving import Server
 from tests.support.http_api import HttpApi, refusal
@@ -70,6 +74,22 @@ def test_a_server_that_cannot_start_says_why(server, connect, operator):
         Server(operator, "127.0.0.1", urlsplit(server.url).port)
     with pytest.raises(earmark.Invalid, match="not another server"):
         Server(connect(server.token), "127.0.0.1", 0)
+
+
+def test_a_failed_read_that_its_follower_has_left_logs_no_crash(caplog):
+    async def leave_and_fail():
+        async def ask(query):
+            follower.cancel()
+            await asyncio.wait([follower])
+            raise earmark.Unavailable("The store is down.")
+
+        follower = asyncio.create_task(Journal(SimpleNamespace(ask=ask)).end())
+        while len(asyncio.all_tasks()) > 1:
+            await asyncio.sleep(0)
+
+    asyncio.run(leave_and_fail())
+    gc.collect()
+    assert "never retrieved" not in caplog.text
 
 
 def test_the_server_sweeps_and_goes_on_after_an_outage(ledger, clock, monkeypatch, caplog):

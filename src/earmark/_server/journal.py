@@ -1,6 +1,5 @@
 """Watches the journal once for all who follow it, and puts its events into words."""
 
-import asyncio
 import time
 from contextlib import suppress
 from typing import Any
@@ -11,6 +10,7 @@ from earmark._queries.journal import ReadJournal
 from earmark._queries.listings import GetEnvelope
 from earmark._results import Event
 from earmark._server.ledger import Ledger
+from earmark._server.shared_read import SharedRead
 from earmark._values.names import root_of
 from earmark._words.sentences import WITHOUT_MONEY, sentence
 from earmark.errors import NotFound
@@ -23,16 +23,13 @@ class Journal:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._end, self._read_at = 0, 0.0
-        self._reading: asyncio.Task[None] | None = None
+        self._refresh = SharedRead(self._read_end)
         self._units: dict[str, str] = {}
 
     async def end(self) -> int:
         """As of a moment ago. Other servers and direct clients write to it too."""
         if time.monotonic() - self._read_at >= POLL_SECONDS:
-            # All share one read, or each would wait out a silent store in turn.
-            if self._reading is None or self._reading.done():
-                self._reading = asyncio.create_task(self._read_end())
-            await asyncio.shield(self._reading)
+            await self._refresh()
         return self._end
 
     async def in_words(self, event: Event) -> dict[str, Any]:

@@ -2,12 +2,14 @@
 
 import asyncio
 import os
+from functools import partial
 from importlib import import_module
 from types import ModuleType
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 from earmark._queries.access import RevealSecret
 from earmark._server.ledger import Ledger
+from earmark._server.shared_read import SharedRead
 from earmark.errors import Invalid, NotFound, Unavailable
 
 Endpoint: TypeAlias = Literal["requests", "events"]
@@ -20,7 +22,7 @@ class NotSetUp(Unavailable):
 class StripeGate:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._readings: dict[Endpoint, asyncio.Task[str]] = {}
+        self._reads = {each: SharedRead(partial(self._stored, each)) for each in get_args(Endpoint)}
         self._signatures: ModuleType | None = None
 
     async def verify(self, endpoint: Endpoint, body: bytes, signature: str | None) -> None:
@@ -28,15 +30,8 @@ class StripeGate:
         (await self.library()).verify(body, signature, secret)
 
     async def secret(self, endpoint: Endpoint) -> str:
-        """Never kept, so that a new one counts at once. Those who ask together share a read."""
-        if secret := os.environ.get(_variable(endpoint), "").strip():
-            return secret
-        reading = self._readings.get(endpoint)
-        if reading is None or reading.done():
-            reading = self._readings[endpoint] = asyncio.create_task(self._stored(endpoint))
-            # All who waited may have run out of time, and asyncio logs a failure that nobody saw.
-            reading.add_done_callback(lambda task: task.cancelled() or task.exception())
-        return await asyncio.shield(reading)
+        """Never kept, so that a new one counts at once."""
+        return os.environ.get(_variable(endpoint), "").strip() or await self._reads[endpoint]()
 
     async def library(self) -> ModuleType:
         if self._signatures is None:
