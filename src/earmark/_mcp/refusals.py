@@ -3,15 +3,8 @@
 import re
 
 from earmark._mcp.tool import Reply
-from earmark._wire.problems import problem_of
-from earmark.errors import (
-    EarmarkError,
-    Frozen,
-    NoRoom,
-    Outdated,
-    Stale,
-    Unavailable,
-)
+from earmark._wire.problems import facts_in, problem_of
+from earmark.errors import EarmarkError, Frozen, NoRoom, Outdated, Stale, Unavailable
 
 _ADVICE = {
     r"with `earmark status`, or create it with `[^`]*`": "with `status`; only a person can add one",
@@ -20,7 +13,7 @@ _ADVICE = {
     r"correct it with `earmark adjust [^`]*`": "tell a person, who can correct it",
     r"See `earmark requests list`": "`status` with its envelope lists the pending ones",
     r"See `earmark effects list`": "Pass the key that you gave to `begin_once`",
-    r"Ask the provider, then run `earmark effects resolve .*": (
+    r"Find out whether it happened, then run `earmark effects resolve .*": (
         "Find out whether it happened. If you began it, report that with `finish_once` and your "
         "run; if not, tell a person, who can settle it."
     ),
@@ -37,7 +30,6 @@ _NEXT_STEP: dict[type, str] = {
     Outdated: "Use `observe_fact` for that.",
     Unavailable: "Don't go ahead. Repeat this call unchanged in a while.",
 }
-_NOT_FACTS = ("type", "title", "status", "detail")
 
 
 def refusal(error: EarmarkError) -> Reply:
@@ -46,8 +38,7 @@ def refusal(error: EarmarkError) -> Reply:
         message = re.sub(for_people, for_models, message)
     steps = [step for kind, step in _NEXT_STEP.items() if isinstance(error, kind)]
     steps += [note.removeprefix("earmark: ").capitalize() for note in _notes(error)]
-    facts = {name: value for name, value in problem.items() if name not in _NOT_FACTS}
-    return {"message": " ".join([message, *steps]), "error": problem["title"], **facts}
+    return {"message": " ".join([message, *steps]), "error": problem["title"], **facts_in(problem)}
 
 
 def _notes(error: EarmarkError) -> list[str]:

@@ -120,9 +120,6 @@ class CredentialHandle(Scope):
         if self._is_released:  # Perhaps just now, while a cancelled call was being wound up.
             yield from self._end_loan()
 
-    def _enter(self) -> None:
-        pass
-
     def _exit(self, error: BaseException | None) -> Flow[None]:
         return self._give_back()
 
