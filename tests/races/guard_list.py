@@ -57,8 +57,8 @@ _BUDGETS_AND_ENGINE = [
     Guard(
         "insert-not-upsert",
         "_stores/postgres/mapping.py",
-        "sql = _insert(cls, table, number)",
-        "sql = _insert(cls, table, number) + (table == 'holds') * "
+        "sql = _insert(cls, table, number, changed)",
+        "sql = _insert(cls, table, number, changed) + (table == 'holds') * "
         "' ON CONFLICT (id) DO UPDATE SET envelope = excluded.envelope'",
         "races/test_one_key.py",
         "not_yet_committed",

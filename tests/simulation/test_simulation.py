@@ -8,6 +8,7 @@ from functools import cache
 
 import pytest
 
+from tests.races.guard_list import GUARDS
 from tests.races.guards import ROOT, check_texts
 from tests.simulation.failures import explained
 from tests.simulation.guard_list import SIMULATED_GUARDS
@@ -57,4 +58,4 @@ def test_a_seed_replays_exactly_in_another_process():
 
 
 def test_the_guards_are_still_in_the_source():
-    assert check_texts(SIMULATED_GUARDS, ROOT / "src" / "earmark") is None
+    assert check_texts([*GUARDS, *SIMULATED_GUARDS], ROOT / "src" / "earmark") is None

@@ -9,8 +9,18 @@ import pytest
 import earmark
 
 SOURCE = Path(earmark.__file__).parent
-LAYERS = ["errors", "_values", "_results", "_rules", "_queries", "_stores", "_engine"]
-LAYERS += ["_bills", "_wire", "_client"]
+LAYERS = ["errors", "_values", "_results", "_rules", "_queries", "_words", "_stores", "_engine"]
+LAYERS += [
+    "_upkeep",
+    "_bills",
+    "_wire",
+    "_client",
+    "adapters",
+    "_lint",
+    "_drill",
+    "_mcp",
+    "_server",
+]
 NO_IO = {"os", "time", "random", "socket", "sqlite3", "psycopg", "threading", "asyncio", "pathlib"}
 
 
@@ -25,7 +35,7 @@ def imports_of(layer):
 
 @pytest.mark.parametrize("layer", LAYERS[1:])
 def test_imports_point_downwards(layer):
-    used = {parts[1] for parts in imports_of(layer) if parts[0] == "earmark"}
+    used = {parts[1] for parts in imports_of(layer) if parts[0] == "earmark" and parts[1:]}
     assert used <= set(LAYERS[: LAYERS.index(layer) + 1])
 
 

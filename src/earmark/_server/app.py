@@ -12,7 +12,6 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from earmark._mcp.endpoint import McpEndpoint
 from earmark._server.api import Api
 from earmark._server.cards import Cards
 from earmark._server.context import Context
@@ -20,6 +19,7 @@ from earmark._server.courier import Courier
 from earmark._server.dashboard import dashboard_routes
 from earmark._server.events import Events
 from earmark._server.exchange import answered, refused
+from earmark._server.mcp_endpoint import McpEndpoint
 from earmark._server.metrics import metrics
 from earmark._server.openapi import document
 from earmark._server.rounds import keep_doing
