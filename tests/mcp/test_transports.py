@@ -8,8 +8,8 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from earmark._mcp import endpoint
 from earmark._mcp.tools import TOOLS
+from earmark._server import mcp_endpoint
 from earmark._wire.batches import MAX_BODY_BYTES
 from tests.support.servers import serving
 from tests.support.waiting import in_background, until
@@ -138,7 +138,7 @@ def test_an_outage_does_not_say_where_the_store_is(server, hosts, ledger):
 
 
 def test_one_tokens_waits_leave_room_for_others(server, lead, token_for, monkeypatch):
-    monkeypatch.setattr(endpoint, "MAX_OPEN_REQUESTS_OF_A_TOKEN", 1)
+    monkeypatch.setattr(mcp_endpoint, "MAX_OPEN_REQUESTS_OF_A_TOKEN", 1)
     token = token_for("a")
     arguments = {"envelope": "proj", "amount": "1", "reason": "x", "wait": "50s"}
     call = message("tools/call", name="request_budget", arguments=arguments)
