@@ -22,12 +22,14 @@ from decimal import Decimal
 from pathlib import Path
 
 import earmark
-from earmark._rules.bills.statements import MAX_HOLDS
+from earmark._rules.bills.statements import MAX_HOLDS, MAX_TOTALS
 from earmark.testing import ScratchLedger
 from tests.support.postgres import Postgres
 
 RESOURCES = 2000
 HOLDS = 100
+MANY_HOLDS = MAX_TOTALS // 31 - 100
+"""With a total for each on every day, the bill is just below that limit."""
 HOURS = [
     f"{datetime(2026, 10, 1, tzinfo=UTC) + timedelta(hours=hour):%Y-%m-%dT%H:%M:%SZ}"
     for hour in range(31 * 24)
@@ -37,7 +39,7 @@ SHAPES = {
     "FOCUS, gzipped": ("focus", 36, "gz"),
     "FOCUS, Parquet": ("focus", 36, "parquet"),
     "AWS CUR, 94 columns": ("cur", 86, "csv"),
-    "FOCUS, 1,900 tagged holds": ("focus", 36, "csv"),
+    f"FOCUS, {MANY_HOLDS:,} holds": ("focus", 36, "csv"),
     "FOCUS, 8 columns": ("focus", 0, "csv"),
     "Named columns, 3": ("named", 0, "csv"),
 }
@@ -88,6 +90,7 @@ def convert(plain, form):
     elif form == "parquet":
         import duckdb
 
+        duckdb.execute("SET enable_progress_bar = false")
         duckdb.read_csv(str(plain)).write_parquet(str(path))
     return path
 
@@ -161,7 +164,7 @@ def measure_rows(name, folder, rows, rounds):
     plain, url = folder / "bill.csv", str(folder / "ledger.db")
     named = {"amount_column": "Charge", "date_column": "When", "source": "vendor"}
     bare, ours, waits = [], [], []
-    with ledger_with_holds(url, 3800 if "tagged" in name else HOLDS) as (em, holds):
+    with ledger_with_holds(url, MANY_HOLDS if "holds" in name else HOLDS) as (em, holds):
         total = write_bill(plain, layout, other_columns, rows, holds)
         path = apart(convert, plain, form)
         for _ in range(rounds):

@@ -13,7 +13,7 @@ _KEYS = ["budget", "journal"]
 
 class RedisLua(Contender):
     def prepare(self):
-        pass
+        self._clients = []
 
     @contextmanager
     def running(self):
@@ -34,6 +34,7 @@ class RedisLua(Contender):
         import redis.asyncio
 
         client = redis.asyncio.from_url(self._url, single_connection_client=True)
+        self._clients.append(client)
         reserve, commit = (
             client.register_script(Path(__file__).with_name(f"{name}.lua").read_text("utf-8"))
             for name in ("reserve", "commit")
@@ -46,3 +47,8 @@ class RedisLua(Contender):
             await commit(_KEYS, arguments)
 
         return cycle
+
+    async def async_around(self, loop):
+        client = self._clients.pop(0)  # Loops start in the order of their callers.
+        await loop()
+        await client.aclose()
