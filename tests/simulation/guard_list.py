@@ -113,6 +113,51 @@ _BUDGETS = [
         'tx.emit("hold.released",',
         'print("hold.released",',
     ),
+    _guard(
+        "grant-as-asked",
+        "_rules/budgets/holds.py",
+        "payer, command.amount, at_least=command.at_least)",
+        "payer, command.amount, at_least=command.at_least) // 2",
+    ),
+    _guard(
+        "delegation-ends-on-time",
+        "_rules/budgets/delegations.py",
+        "deadline = tx.now + ttl",
+        "deadline = tx.now + ttl * 1000",
+    ),
+]
+
+_PLANNING = [
+    _guard(
+        "run-fits-every-period",
+        "_rules/metered/granting.py",
+        "read_gauges(tx, place, start, row.payer)",
+        "read_gauges(tx, place, start, row.payer)[:1]",
+    ),
+    _guard(
+        "overage-before-a-grant",
+        "_rules/budgets/admission.py",
+        "    accrue_before_grant(tx, place, gauges, amount, at_least)\n",
+        "",
+    ),
+    _guard(
+        "run-costs-until-its-stop",
+        "_rules/metered/stopping.py",
+        "slicer.book_until(tx.now)",
+        "slicer.book_until(min(tx.now, row.deadline))",
+    ),
+    _guard(
+        "replay-may-have-launched",
+        "_client/metered/handles.py",
+        "if never_ran and not self._may_have_launched:",
+        "if never_ran:",
+    ),
+    _guard(
+        "request-is-decided-once",
+        "_rules/budgets/requests.py",
+        'if row.state != "pending":',
+        "if False:",
+    ),
 ]
 
 _SHARED_STATE = [
@@ -188,6 +233,7 @@ SIMULATED_GUARDS = [
     *(guard._replace(**_SHORT_RUN) for guard in GUARDS if guard.name in _ALSO_RACED),
     *_ENGINE,
     *_BUDGETS,
+    *_PLANNING,
     *_SHARED_STATE,
     *_ACCESS,
 ]

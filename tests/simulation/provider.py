@@ -11,6 +11,8 @@ class Provider:
         self.deliveries = defaultdict(list)
         """For each job, the attempts that had an effect."""
         self.receipts = defaultdict(list)
+        self.launched, self.stopped = set(), set()
+        """Machines, by the id of their hold."""
         self._seen = {}
         self._keys = {}
         """Whether each key that it has issued still works."""

@@ -41,4 +41,6 @@ class Story:
     def _shown(self, value):
         if isinstance(value, BaseException):
             return f"{type(value).__name__}: {value}".replace(self._folder, "")[:_LONGEST_WORD]
+        if isinstance(value, dict):  # A function's own text has its address, which varies.
+            return str({name: self._shown(each) for name, each in value.items()})
         return value.__name__ if callable(value) else repr(value)[: 3 * _LONGEST_WORD]

@@ -37,6 +37,9 @@ class Tables(SqliteConnection):
         self._now = now
         return self.scan(lookup)
 
+    def as_bytes(self):
+        return self._db.serialize()
+
     def store(self, parts):
         with self.seen_by_writer_of(parts):
             self._db.execute("COMMIT")

@@ -27,6 +27,8 @@ MUST_REACH = {
     *("rerun within the idempotent time", "claim.lapsed", "second slot", "work under a claim"),
     *("turn booked ahead", "diagnosis read", "minted token", "grant under a token"),
     *("credential.refreshed", "credential.revoked", "grant to a cancelled call"),
+    *("partial grant", "run into a later period", "grant beside unbooked overage"),
+    *("metered.replayed", "metered.released", "metered.stopped", "request.approved"),
 }
 
 outcome_of = cache(simulate)

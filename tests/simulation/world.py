@@ -13,7 +13,7 @@ from types import SimpleNamespace
 from tests.model.lines import ACTORS
 from tests.simulation.checker.whole import Checker
 from tests.simulation.clock import Clock
-from tests.simulation.moves import access, budgets, effects, shared
+from tests.simulation.moves import access, budgets, effects, planning, shared
 from tests.simulation.processes import Process
 from tests.simulation.provider import Provider
 from tests.simulation.scheduler import Scheduler
@@ -24,7 +24,7 @@ from tests.simulation.weather import Weather
 from tests.support.postgres import memory_folder
 
 OPERATIONS_PER_HISTORY = 600
-_THEMES = (budgets, effects, shared, access)
+_THEMES = (budgets, planning, effects, shared, access)
 _MACHINES = ("north", "south")
 _LONGEST_HISTORY_SECONDS = 3600
 _SETTLING_SECONDS = 12
@@ -69,9 +69,8 @@ class World:
         self.store = Store(self, whole_file=dice.random() < 0.2)
         self.provider = Provider(self)
         self.checker = Checker(self)
-        self.board = SimpleNamespace(
-            delegations=[], holds=[], jobs={}, claims=[], tokens=[], numbers=count(1)
-        )
+        lists = ("delegations", "holds", "claims", "requests", "tokens", "secrets")
+        self.board = SimpleNamespace(jobs={}, numbers=count(1), **{name: [] for name in lists})
         """What agents tell each other outside earmark."""
         self.processes, self.started = [], 0
         self.operations, self.reached, self.failure = 0, Counter(), None

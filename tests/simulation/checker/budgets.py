@@ -31,9 +31,9 @@ class Budgets(Part):
         self._clock = SimpleNamespace(now=None, watchers=[])
         model = SimpleNamespace(clock=self._clock, reach=lambda outcome, when=True: None)
         self._trees = defaultdict(lambda: Books(model))
-        self.holds, self._delegations = {}, {}
+        self.holds, self.delegations = {}, {}
 
-    def _books(self, path, decision):
+    def books(self, path, decision):
         self._clock.now = moment(decision.now)
         return self._trees[path.partition("/")[0]]
 
@@ -45,16 +45,23 @@ class Budgets(Part):
             values = {name: given[name] for name in _OTHER_SETTINGS if name in given}
             for name in filter(given.__contains__, _AMOUNT_SETTINGS):
                 values[name] = given[name] and decimal(given[name])
-            Envelopes(self._books(settings.path, decision)).set(settings.path, **values)
+            Envelopes(self.books(settings.path, decision)).set(settings.path, **values)
 
     @on("envelope.topped_up")
     def _top_up(self, event, decision):
-        command, envelopes = decision.command, Envelopes(self._books(event.subject, decision))
-        amount = decimal(command.amount)
-        envelopes.top_up(command.path, amount, period=command.period, actor=command.actor)
+        command, envelopes = decision.command, Envelopes(self.books(event.subject, decision))
+        if hasattr(command, "period"):
+            amount, period, actor = decimal(command.amount), command.period, command.actor
+        else:  # An approval, which is checked by the room that it leaves.
+            amount, period, actor = (event.data[name] for name in ("amount", "period", "actor"))
+            period = period if period in ("hour", "day", "month") else None
+            actor = None if actor == "*" else actor
+        envelopes.top_up(event.subject, amount, period=period, actor=actor)
 
-    def _check_grant(self, books, place, actor, amount, **terms):
-        for why, left in room.bounds(books, place, actor, **terms):
+    def check_grant(self, books, place, actor, amount, **terms):
+        with self.checker.runs.with_overage(books):
+            bounds = list(room.bounds(books, place, actor, **terms))
+        for why, left in bounds:
             facts = amount, place.path, why, left
             self.require(amount <= left, 1, "{} was granted in {}, where {} left {}.", *facts)
             self.reach("exact fit", amount == left)
@@ -64,11 +71,11 @@ class Budgets(Part):
 
     @on("hold.reserved")
     def _reserve(self, event, decision):
-        books, earlier = self._books(event.subject, decision), self.holds.get(event.ref)
+        books, earlier = self.books(event.subject, decision), self.holds.get(event.ref)
         is_free = earlier is None or earlier.state in ("released", "expired")
         self.require(is_free, 3, "Hold {} was granted again.", event.ref)
         place, amount = books.places[event.subject], Decimal(event.data["amount"])
-        self._check_grant(books, place, event.actor, amount)
+        self.check_grant(books, place, event.actor, amount)
         hold = Hold(place, event.actor, amount, amount, self._clock.now)
         hold.owners = [event.data["attempt"]]
         if ttl := getattr(decision.command, "ttl", None):  # An effect's hold has none.
@@ -87,10 +94,10 @@ class Budgets(Part):
 
     @on("hold.extended")
     def _extend(self, event, decision):
-        books, hold = self._books(event.subject, decision), self._open(event)
+        books, hold = self.books(event.subject, decision), self._open(event)
         if growth := Decimal(event.data["amount"]) - hold.amount:
             terms = {"held": hold.amount, "moment": hold.granted_at}
-            self._check_grant(books, hold.place, hold.actor, growth, **terms)
+            self.check_grant(books, hold.place, hold.actor, growth, **terms)
             self.checker.freezes.check(event)
             hold.amount += growth
         if decision.command.ttl and hold.expires_at:
@@ -121,16 +128,16 @@ class Budgets(Part):
         hold.state, hold.doubted = "in_doubt", True
 
     @on("hold.committed", "hold.adjusted")
-    def _commit(self, event, decision):
+    def commit(self, event, decision):
         hold = self.holds[event.ref]
         if hold.state != "committed":
             self.reach(f"commit of a hold that is {hold.state}")
-            self._books(event.subject, decision).committed.append(hold)
+            self.books(event.subject, decision).committed.append(hold)
         hold.state, hold.actual = "committed", Decimal(event.data["actual"])
 
     @on("spend.booked")
     def _book(self, event, decision):
-        books, command = self._books(event.subject, decision), decision.command
+        books, command = self.books(event.subject, decision), decision.command
         self.require(event.ref not in self.holds, 5, "{} was booked twice.", event.ref)
         amount, at = decimal(command.amount), moment(command.at or decision.now)
         hold = Hold(books.places[command.path], event.actor, amount, amount, at, state="committed")
@@ -145,30 +152,30 @@ class Budgets(Part):
 
     @on("delegation.opened")
     def _delegate(self, event, decision):
-        books, path, now = self._books(event.subject, decision), event.subject, self._clock.now
+        books, path, now = self.books(event.subject, decision), event.subject, self._clock.now
         parent, amount = books.places[path.rpartition("/")[0]], decimal(decision.command.amount)
-        self._check_grant(books, parent, event.actor, amount, held=None)
+        self.check_grant(books, parent, event.actor, amount, held=None)
         delegation = Delegation(path, parent, event.actor, amount, amount, None, now, now)
         delegation.counts_at, delegation.deadline = now, event.data["expires_at"]
-        self._delegations[event.ref] = books.places[path] = delegation
+        self.delegations[event.ref] = books.places[path] = delegation
         books.delegations.append(delegation)
 
     @on("delegation.extended", "delegation.recounted")
     def _extend_delegation(self, event, decision):
-        books, it = self._books(event.subject, decision), self._delegations[event.ref]
+        books, it = self.books(event.subject, decision), self.delegations[event.ref]
         if (amount := Decimal(event.data["amount"])) > it.amount:
             self.checker.freezes.check(event)
             spent, reserved, _ = room.usage(books, it)
             if (rise := amount - max(it.amount, spent + reserved)) > 0:
                 terms = {"held": None, "moment": it.counts_at}
-                self._check_grant(books, it.parent, room.payer(it, it), rise, **terms)
+                self.check_grant(books, it.parent, room.payer(it, it), rise, **terms)
         it.amount, it.deadline = amount, event.data["expires_at"]
         if event.kind == "delegation.recounted":
             it.counts_at = self._clock.now
 
     @on("delegation.closed", "delegation.expired")
     def _end_delegation(self, event, decision):
-        it, state = self._delegations[event.ref], event.kind.removeprefix("delegation.")
+        it, state = self.delegations[event.ref], event.kind.removeprefix("delegation.")
         is_due = state == "closed" or it.deadline <= moment(decision.now)
         self.require(it.state == "open" and is_due, 6, "The delegation {} wasn't due.", it.path)
         it.state = state
@@ -180,7 +187,7 @@ class Budgets(Part):
             path, held = (command.path, ZERO)
             if name == "Delegate":
                 path, held = path.rpartition("/")[0], None
-            with self._without_the_overdue(path, decision) as books:
+            with self.without_the_overdue(path, decision) as books:
                 bounds = room.bounds(books, books.places[path], decision.caller.actor, held=held)
                 left, told = max(ZERO, min(left for _, left in bounds)), decision.error.available
             self.require(left == told, 6, "{} has room for {}, not {}.", path, left, told)
@@ -188,7 +195,7 @@ class Budgets(Part):
     @on("GetStatus")
     def _check_status(self, decision):
         status = decision.answer
-        with self._without_the_overdue(status.path, decision) as books:
+        with self.without_the_overdue(status.path, decision) as books:
             limits = room.limits_binding(books.places[status.path])
             lines = [
                 room.reading(books, each, decision.caller.actor, self._clock.now) for each in limits
@@ -197,6 +204,11 @@ class Budgets(Part):
         shown = [status] if decision.caller.token else [status, *status.limits]
         found, expected = ([(x.cap, x.spent, x.reserved) for x in xs] for xs in (shown, expected))
         facts = status.path, found, expected
+        if self.checker.runs.any_in(books):  # It shows time that has passed as spent already.
+            for (cap, *shown), (same_cap, *booked) in zip(found, expected, strict=False):
+                is_no_less = cap == same_cap and sum(shown) >= sum(booked)
+                self.require(is_no_less, 9, "{} counts {}, less than {}.", *facts)
+            return
         self.require(found == expected[: len(found)], 9, "{} counts {}, not {}.", *facts)
 
     @on("Reserve", "Extend", "Commit", "Release", "Doubt", "Adjust", "Book")
@@ -222,9 +234,9 @@ class Budgets(Part):
         self.require(found == expected, 9, "{} is {}, not {}.", info.id, found, expected)
 
     @contextmanager
-    def _without_the_overdue(self, path, decision):
+    def without_the_overdue(self, path, decision):
         """For this moment only, as the clock may yet jump back before the ledger ends them."""
-        books, now = self._books(path, decision), self._clock.now
+        books, now = self.books(path, decision), self._clock.now
         holds = [hold for hold in books.holds.values() if _is_overdue(hold, now)]
         delegations = [it for it in books.delegations if it.state == "open" and it.deadline <= now]
         for hold in holds:

@@ -3,24 +3,25 @@
 from collections import defaultdict
 
 from earmark import EarmarkError, NotDone, Unavailable
-from tests.simulation.checker.part import Part
+from tests.simulation.checker.part import Part, kind_of
 from tests.simulation.scheduler import Cancelled
 
 _HOUSEKEEPING = {
     *("alert.expired", "alert.threshold", "alert.in_doubt", "delegation.expired"),
-    *("hold.doubted", "refund.capped"),
+    *("hold.doubted", "refund.capped", "alert.unreaped"),
+    *("slice.reserved", "slice.extended", "slice.released", "slice.committed", "slice.adjusted"),
 }
 """Any command may come upon these."""
 _READ_AFRESH = {
     *("Commit", "Release", "CloseDelegation", "RevokeToken", "Sweep", "NoteLapse", "EraseResult"),
-    *("EndRun", "TendProbe"),
+    *("EndRun", "TendProbe", "AskToStop", "ConfirmStop", "PutOffStop"),
 }
 """A repeat of these answers with the state as it then is. So does one of a hold without a key."""
-_LEASES = {"Take", "TakeAny", "StartEffect", "Borrow", "AskToProbe", "StartRefresh"}
+_LEASES = {"Take", "TakeAny", "StartEffect", "Borrow", "AskToProbe", "StartRefresh", "TakeStop"}
 """A first answer could outlive its lease, so each has its own check."""
 _MAY_GO_UNANSWERED = {
     *("Commit", "Book", "Doubt", "Release", "EndRun"),  # These wait on disk.
-    *("EndClaim", "ReturnLoan", "CloseDelegation"),  # These run out.
+    *("EndClaim", "ReturnLoan", "CloseDelegation", "AskToStop", "ConfirmStop"),  # These run out.
 }
 _AFTERMATH_SECONDS = 5
 
@@ -38,7 +39,7 @@ class Calls(Part):
         self._decisions[decision.request].append(decision)
         name, first = type(decision.command).__name__, self._took_effect.get(decision.request)
         takes_effect = any(
-            event.kind not in _HOUSEKEEPING or name == "Doubt" for event in decision.events
+            kind_of(event) not in _HOUSEKEEPING or name == "Doubt" for event in decision.events
         )
         if first is None:
             if takes_effect:
@@ -120,6 +121,8 @@ def _granted_by(decision):
             return "hold", answer.id, answer.attempt
         case "Delegate" if not answer.replayed:
             return "delegation", answer.id
+        case "ReserveMetered" if not answer.replayed:
+            return "metered", answer.id, answer.attempt
         case "Take" | "TakeAny":
             return "claim", answer.name, answer.fence
         case "StartEffect" if answer.run:
@@ -135,6 +138,8 @@ def _ended_by(command):
             return "hold", command.id, command.attempt
         case "CloseDelegation":
             return "delegation", command.id
+        case "ConfirmStop" | "AskToStop":
+            return "metered", command.id, command.attempt
         case "EndClaim":
             return "claim", command.proof.name, command.proof.fence
         case "EndRun":

@@ -1,8 +1,6 @@
-"""The current key is lent, none is revoked under a lease, and a single-use one is traded once."""
+"""Guarantees 17 and 19: which key is lent, when one is revoked or traded, and that none leaks."""
 
 from tests.simulation.checker.part import Part, on
-
-_PROMISE = "Credentials"
 
 
 class Credentials(Part):
@@ -25,7 +23,7 @@ class Credentials(Part):
     def _borrow(self, decision):
         loan, lease = decision.answer, decision.command.lease
         is_current = loan.secret == self._secrets[loan.name, self._current[loan.name]]
-        self.require(is_current, _PROMISE, "{} is not the current key.", loan)
+        self.require(is_current, 17, "{} is not the current key.", loan)
         self._loans[loan.id] = (loan.name, loan.version), lease, decision.now + lease
         for id in [id for id, (*_, until) in self._loans.items() if until <= decision.now]:
             del self._loans[id]
@@ -47,8 +45,14 @@ class Credentials(Part):
             is_lent = any(
                 key == revoked and decision.now < until for key, _, until in self._loans.values()
             )
-            self.require(not is_lent, _PROMISE, "{} was revoked under a lease.", revoked)
+            self.require(not is_lent, 17, "{} was revoked under a lease.", revoked)
 
     def is_traded(self, key):
         works = self.world.provider.accepts(key)
-        self.require(works, _PROMISE, "A single-use key was traded twice.")
+        self.require(works, 17, "A single-use key was traded twice.")
+
+    def at_the_end(self, em):
+        stored = self.world.store.tables.as_bytes()
+        stored += b"".join(path.read_bytes() for path in self.world.folder.glob("*/*.json"))
+        for secret in [*self._secrets.values(), *self.world.board.secrets]:
+            self.require(secret.encode() not in stored, 19, "{} is stored in the clear.", secret)

@@ -24,6 +24,7 @@ class Freezes(Part):
         *("hold.reserved", "hold.replayed", "delegation.opened", "effect.started", "claim.taken"),
         *("record.written", "record.deleted", "rate.taken", "fact.observed", "fact.probing"),
         *("credential.lent", "credential.refreshing"),
+        *("metered.reserved", "metered.replayed", "metered.extended"),
     )
     def check(self, event, decision=None):
         separators = "/:" if event.kind == "effect.started" else "/"

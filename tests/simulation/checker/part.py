@@ -11,6 +11,12 @@ def on(*triggers):
     return mark
 
 
+def kind_of(event):
+    """The holds that make up a metered hold have kinds of their own here."""
+    is_slice = event.kind.startswith("hold.") and event.ref.startswith("hm_")
+    return event.kind.replace("hold.", "slice.") if is_slice else event.kind
+
+
 class Part:
     def __init__(self, checker):
         self.checker, self.world = checker, checker.world

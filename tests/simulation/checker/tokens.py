@@ -1,4 +1,4 @@
-"""A token works only while it and those above it live, and only within what it allows."""
+"""Guarantee 15: a token works only while it and those above it live, and within what it allows."""
 
 from dataclasses import dataclass
 from math import inf
@@ -10,6 +10,8 @@ _NEEDS = {
     "hold.reserved": ("spend", "manage"),
     "hold.replayed": ("spend", "manage"),
     "hold.extended": ("spend", "manage"),
+    "metered.reserved": ("spend", "manage"),
+    "metered.extended": ("spend", "manage"),
     "spend.booked": ("spend", "manage"),
     "delegation.opened": ("spend", "manage"),
     "envelope.topped_up": ("manage",),
@@ -48,7 +50,7 @@ class Tokens(Part):
         if decision.caller.token and decision.command and decision.error is None:
             for token in self._by_digest[decision.caller.token].lineage():
                 is_live = not token.is_revoked and decision.now < token.expires_at
-                self.require(is_live, "Tokens", "{} worked after its end.", token.id)
+                self.require(is_live, 15, "{} worked after its end.", token.id)
 
     @on("token.created")
     def _create(self, event, decision):
@@ -73,4 +75,4 @@ class Tokens(Part):
                     for action, prefix in token.allow
                 )
                 facts = token.id, event.kind, event.subject
-                self.require(is_allowed, "Tokens", "{} doesn't allow {} in {}.", *facts)
+                self.require(is_allowed, 15, "{} doesn't allow {} in {}.", *facts)

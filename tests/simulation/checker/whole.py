@@ -14,15 +14,19 @@ from tests.simulation.checker.effects import Effects
 from tests.simulation.checker.facts import Facts
 from tests.simulation.checker.freezes import Freezes
 from tests.simulation.checker.locking import Locking
+from tests.simulation.checker.part import kind_of
 from tests.simulation.checker.rates import Rates
 from tests.simulation.checker.records import Records
+from tests.simulation.checker.requests import Requests
+from tests.simulation.checker.runs import Runs
 from tests.simulation.checker.spend import Spend
+from tests.simulation.checker.terms import Terms
 from tests.simulation.checker.tokens import Tokens
 from tests.simulation.failures import Violation
 
 _PARTS = (
-    *(Calls, Locking, Tokens, Freezes, Budgets, Spend, Effects),
-    *(Claims, Records, Rates, Facts, Credentials),
+    *(Calls, Locking, Tokens, Freezes, Terms, Budgets, Runs, Requests, Spend),
+    *(Effects, Claims, Records, Rates, Facts, Credentials),
 )
 
 
@@ -52,9 +56,10 @@ class Checker:
         self.calls.decided(decision)
         self.tokens.decided(decision)
         for event in decision.events:
-            self.reach(event.kind)
-            for handle in handlers[event.kind]:
+            self.reach(kind := kind_of(event))
+            for handle in handlers[kind]:
                 handle(event, decision)
+        self.runs.decided(decision)
         if decision.error is not None:
             self.reach(name := type(decision.error).__name__)
         if not decision.is_repeat:

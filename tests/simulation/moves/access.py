@@ -36,6 +36,7 @@ def thaw_what_was_left(agent):
 def _create_token(agent, em, actor, allow, **options):
     token = agent.call(em.tokens.create, actor, allow, **options)
     agent.board.tokens.append((token.actor, digest_of(token.token)))
+    agent.board.secrets.append(token.token)
     agent.act_as(*agent.board.tokens[-1])
     return token
 
