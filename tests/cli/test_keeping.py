@@ -1,9 +1,12 @@
+import sqlite3
 import threading
 
 import pytest
 
 import earmark
+from earmark._upkeep import copying
 from earmark._upkeep.copying import tables
+from tests.support.bills import Files, tagged
 from tests.support.histories import everything, fill, totals
 from tests.support.ledgers import run_sql
 from tests.support.waiting import until
@@ -89,6 +92,61 @@ def test_a_backup_beside_running_agents_is_one_moment(cli, em, tmp_path):
     assert "No such file" in cli.fails(2, "backup", tmp_path / "nowhere" / "backup.db")
 
 
+@pytest.mark.parametrize("command", ["backup", "copy"])
+def test_a_file_whose_log_could_not_be_moved_in_never_appears(
+    cli, em, tmp_path, monkeypatch, command
+):
+    copy_ledger, readers = copying.copy_ledger, []
+
+    def beside_a_reader(source, draft):  # It keeps the log apart, as a full disk does.
+        copying.journal_end(draft)
+        readers.append(sqlite3.connect(draft.address))
+        readers[0].execute("SELECT * FROM ledger").fetchall()
+        return copy_ledger(source, draft)
+
+    monkeypatch.setattr(copying, "copy_ledger", beside_a_reader)
+    (folder := tmp_path / "copies").mkdir()
+    assert "needs room" in cli.fails(2, command, folder / "new.db")
+    readers[0].close()
+    assert list(folder.iterdir()) == []
+
+
+def test_a_backup_needs_a_ledger_in_use_and_a_file(cli, ledger, tmp_path):
+    ledger.connect("agent")
+    assert "is empty" in cli.fails(2, "backup", tmp_path / "backup.db")
+    assert "not just its folder" in cli.fails(2, "backup", f"{tmp_path}/backups/")
+    ledger.connect("agent").envelopes.set("p")
+    assert "No such file" in cli.fails(2, "backup", "~nobody-at-all/backup.db")
+    assert list(tmp_path.glob("backup*")) == []
+
+
+def test_a_restore_leaves_the_backup_as_it_was(cli, em, tmp_path):
+    cli("backup", backup := tmp_path / "backup.db")
+    run_sql(str(backup), "UPDATE ledger SET test_clock = 4e15")  # When its holds are overdue.
+    before = backup.read_bytes()
+    cli("copy", tmp_path / "restored.db", "--url", backup)
+    assert backup.read_bytes() == before
+
+
+def test_spend_that_was_kept_follows_a_move_only_on_request(cli, em, ledger, tmp_path):
+    hold = em.reserve("p", 5, key="moving")
+    cli("copy", moved := tmp_path / "moved.db")
+    with ledger.outage():
+        hold.commit(4)
+        em.close()
+
+    with earmark.connect(moved, actor="a") as there:
+        assert there.holds.get(hold.id).state == "held"
+        assert "Found 1 kept call" in cli("sweep", "--url", moved, "--moved-from", ledger.url)
+        assert there.holds.get(hold.id).actual == 4
+
+
+def test_the_rest_of_a_password_with_a_space_is_not_repeated(cli):
+    assert "word" not in cli.fails(2, "copy", "postgresql://u:p", "word@h/db").replace(
+        "password", ""
+    )
+
+
 def test_pruning_keeps_totals_keys_and_the_audit(cli, em, clock):
     then = clock.now
     clock.advance("40d")
@@ -101,7 +159,7 @@ def test_pruning_keeps_totals_keys_and_the_audit(cli, em, clock):
     assert len(em.journal()) == events
     assert cli.json("prune", "--older-than", "30d") == planned
 
-    assert (planned["holds"], planned["effects"], planned["versions"]) == (19, 0, 2)
+    assert (planned["holds"], planned["effects"], planned["versions"]) == (18, 0, 2)
     assert len(em.journal()) < events - 30
     assert (totals(em), em.status("p", at=then)) == (before, month)
     assert em.audit().problems == []
@@ -133,12 +191,65 @@ def test_keys_are_forgotten_only_on_request_and_never_in_doubt(cli, em, clock):
     clock.advance("400d")
     before = totals(em)
 
-    assert cli.json("prune", "--older-than", "30d", "--forget-keys", "365d")["effects"] == 1
+    command = "prune", "--older-than", "30d", "--forget-keys", "365d"
+    planned = cli.json(*command, "--dry-run")
+    assert (cli.json(*command), planned["effects"]) == (planned, 1)
 
     assert (totals(em), em.audit().problems) == (before, [])
     assert [effect.key for effect in em.effects.list()] == ["mail:2"]
     assert not em.reserve("p", 1, key="launch").replayed
     assert em.reserve("p", 8, key="open").replayed
+
+
+def test_pruning_keeps_an_alert_that_is_young_or_awaited(cli, ledger, clock):
+    em = ledger.connect("agent")
+    em.envelopes.set("p")
+    em.reserve("p", 1)
+    clock.advance("40d")
+    em.sweep()
+    em.webhooks.set("down", "http://127.0.0.1:9/")
+    em.reserve("p", 1).commit(2)
+    alerts = em.journal(kind="alert")
+    assert [each.kind for each in alerts] == ["alert.expired", "alert.overage"]
+
+    for left in (alerts, alerts[1:]):
+        cli("prune", "--older-than", "30d")
+        assert em.journal(kind="alert") == left
+        clock.advance("40d")
+    em.webhooks.remove("down")
+    cli("prune", "--older-than", "30d")
+    assert (em.journal(kind="alert"), em.audit().problems) == ([], [])
+
+
+def test_a_version_is_as_old_as_its_replacement(cli, em, clock):
+    clock.advance("40d")
+    em.records.put("ticket", "overwritten by mistake", expect=3)
+    cli("prune", "--older-than", "30d")
+    assert sorted(each.version for each in em.records.history("ticket")) == [3, 4]
+
+
+def test_pruning_does_not_hide_what_the_audit_finds(cli, em, url, clock):
+    run_sql(url, "UPDATE holds SET actor = 'nobody' WHERE kind = 'ad'")
+    clock.advance("40d")
+    problems = em.audit().problems
+
+    assert problems[0] in " ".join(cli.fails(2, "prune", "--older-than", "30d").split())
+    assert em.audit().problems == problems
+    assert cli.json("prune", "--older-than", "30d", "--force")["holds"] > 12
+
+
+def test_a_bill_for_a_pruned_hold_needs_a_word_on_its_lines(cli, ledger, clock, tmp_path):
+    em, then = ledger.connect("agent"), clock.now.isoformat()
+    em.envelopes.set("p")
+    (hold := em.reserve("p", 400)).commit(400)
+    bill = Files(tmp_path).focus((then, 400, tagged(hold)), period=then[:7])
+    clock.advance("40d")
+    cli("prune", "--older-than", "30d")
+
+    with pytest.raises(earmark.Invalid, match="may have been pruned"):
+        em.reconcile(bill, "p")
+    em.reconcile(bill, "p", unmatched="restate")
+    assert em.status("p").spent == 400
 
 
 @pytest.mark.parametrize("options", [["6d"], ["30d", "--forget-keys", "10d"]])

@@ -1,5 +1,6 @@
 """The table of commands, and the parsing of a command line."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise, takewhile
@@ -164,6 +165,7 @@ _RUN_USAGE = "earmark run --key KEY [OPTIONS] -- COMMAND..."
 _INSTEAD_OF_RUNNING = ("--help", "-h", "--version")
 # A stray argument of these may be the secret, so no complaint repeats it.
 _TAKE_A_SECRET = ("credentials put", "credentials rotate", "webhooks set")
+_CUT_PASSWORD = re.compile(r"postgres\S*://[^/:@]*:[^@/]*$|password=[^&]*$", re.IGNORECASE)
 _STRAY = (UnusedCliTokensError, UnknownOptionError)
 
 
@@ -187,6 +189,11 @@ def parse(tokens: list[str]) -> Callable[[], int | None]:
             raise Invalid(
                 "An argument is unknown or one too many. A secret never goes on the command line: "
                 f"pipe it in, or type it when asked. {see_help}"
+            ) from None
+        if isinstance(error, _STRAY) and any(_CUT_PASSWORD.search(token) for token in ours):
+            raise Invalid(
+                "An argument is unknown or one too many. Write a space in a URL's password as "
+                f"%20. {see_help}"
             ) from None
         raise Invalid(f"{_complaint(error)} {see_help}") from None
     if first == "run" and "key" in bound.kwargs:  # And not its help.

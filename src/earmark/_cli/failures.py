@@ -3,7 +3,10 @@
 import logging
 import os
 import re
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 
 from earmark.errors import (
@@ -26,7 +29,7 @@ _STATUSES = {Invalid: 2, NotFound: 2, Refused: REFUSED, Unavailable: 4, Duplicat
 _PASSWORD = re.compile(r"(://[^/:@\s]*:)(?!PASSWORD@)\S*(?=@)|(password=)[^\s&'\"]+")
 _TOKEN = re.compile(r"\bemk_[\w-]{20,}")
 _DATABASE_URL = re.compile(
-    r"(?!--url=|--database=)(-[\w-]+=)?postgres\w*(\+\w+)?://", re.IGNORECASE
+    r"(?!--url=|--database=|--moved-from=)(-[\w-]+=)?postgres\w*(\+\w+)?://", re.IGNORECASE
 )
 
 
@@ -54,6 +57,16 @@ def warn(message: str) -> None:
     _tell("warning:", "bold yellow", _masked(message))
 
 
+@contextmanager
+def interrupted_by_sigterm() -> Iterator[None]:
+    """As by Ctrl-C, so that what is half made gets cleared away."""
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
 class WarningLines(logging.Handler):
     """Shows the library's warnings like our own."""
 
@@ -64,7 +77,7 @@ class WarningLines(logging.Handler):
 def refuse_stray_url(tokens: list[str]) -> None:
     """Taken for a name or a note, its password would be echoed or journaled."""
     for before, token in pairwise(["", *tokens]):
-        is_asked_for = before in ("--url", "--database") or tokens[0] == "copy"
+        is_asked_for = before in ("--url", "--database", "--moved-from") or tokens[0] == "copy"
         if not is_asked_for and _DATABASE_URL.match(token):
             raise Invalid("A ledger's URL goes after --url, or in EARMARK_URL.", field="url")
 

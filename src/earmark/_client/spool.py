@@ -42,7 +42,7 @@ class Spool:
     def __init__(self, engine: Transport) -> None:
         base = os.environ.get("EARMARK_SPOOL")
         home = Path(base) if base else platformdirs.user_state_path("earmark", False) / "spool"
-        self.folder = home.absolute() / blake2b(engine.address.encode(), digest_size=8).hexdigest()
+        self.folder = home.absolute() / _folder_name(engine.address)
         self._engine = engine
         self.after_fork(in_child=True)
         watch_forks(self)
@@ -63,18 +63,21 @@ class Spool:
 
     def collect(self) -> None:
         """Deliver what any process of this user left here."""
-        found = {}
-        with suppress(OSError):  # Then no process could have left anything.
-            for path in sorted(self.folder.glob("*.json")):
-                try:
-                    found[path] = msgspec.json.decode(path.read_bytes(), type=Parcel)
-                except FileNotFoundError:
-                    continue  # Another process has just delivered it.
-                except (OSError, msgspec.MsgspecError) as error:
-                    _log.warning("Can't read %s (%s). It may hold unrecorded spend.", path, error)
-        if found:
+        if found := _parcels_in(self.folder):
             self._take_on(found)
             self.deliver()
+
+    def collect_from(self, address: str) -> int:
+        """Deliver what was left for this ledger at its earlier address. Returns how many parcels.
+
+        Only on request, since a backup that is merely looked at has the same id too.
+        """
+        found = _parcels_in(self.folder.with_name(_folder_name(address)))
+        ids = ("", self._engine.ledger_id)
+        if ours := {path: parcel for path, parcel in found.items() if parcel.ledger_id in ids}:
+            self._take_on(ours)
+            self.deliver()
+        return len(ours)
 
     def send(self) -> list[Job[Any]]:
         """Queue the oldest parcels, and return the jobs that are under way."""
@@ -160,6 +163,23 @@ class Spool:
         with suppress(OSError):
             path.replace(kept)
             _log.warning("The ledger refused %s, which was kept while it was down. %s", kept, why)
+
+
+def _folder_name(address: str) -> str:
+    return blake2b(address.encode(), digest_size=8).hexdigest()
+
+
+def _parcels_in(folder: Path) -> dict[Path, Parcel]:
+    found = {}
+    with suppress(OSError):  # Then no process could have left anything.
+        for path in sorted(folder.glob("*.json")):
+            try:
+                found[path] = msgspec.json.decode(path.read_bytes(), type=Parcel)
+            except FileNotFoundError:
+                continue  # Another process has just delivered it.
+            except (OSError, msgspec.MsgspecError) as error:
+                _log.warning("Can't read %s (%s). It may hold unrecorded spend.", path, error)
+    return found
 
 
 def _is_outage(error: Exception | None) -> bool:

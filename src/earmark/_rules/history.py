@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from earmark._rules.base import Command, Locks, Row, Tx
+from earmark._rules.base import Command, Locks, Lookup, Row, Tx
 from earmark._rules.budgets.holds import description
 from earmark._rules.budgets.places import lock_tree, tree_locks
 from earmark._rules.budgets.rows import OPEN_STATES, HoldRow
@@ -20,7 +20,6 @@ from earmark._values.periods import QUARTER_HOUR
 from earmark._values.times import Micros, to_datetime
 
 _LOCK = "history"
-"""No period of any zone starts inside one, so a limit can still be recounted."""
 
 
 class JournalRow(Row, frozen=True, gc=False):
@@ -37,6 +36,13 @@ class JournalRow(Row, frozen=True, gc=False):
     ref: str | None
     data: dict[str, Any]
     about: str | None
+
+
+class _EventsOfEffect(Lookup[JournalRow], frozen=True):
+    sql_name = "events_of_effect"
+    returns = JournalRow
+
+    key: str
 
 
 class Summary(msgspec.Struct, frozen=True):
@@ -74,11 +80,10 @@ class FoldHolds(_Pruning, frozen=True):
 
 class ForgetEffects(_Pruning, frozen=True):
     before: Micros
-    events: dict[str, tuple[int, ...]]
-    """By key."""
+    keys: tuple[str, ...]
 
     def likely_locks(self) -> Locks:
-        return tuple((effect_lock(key), True) for key in self.events)
+        return tuple((effect_lock(key), True) for key in self.keys)
 
 
 class DropVersions(_Pruning, frozen=True):
@@ -122,11 +127,11 @@ def fold_holds(command: FoldHolds, tx: Tx) -> int:
 
 
 def forget_effects(command: ForgetEffects, tx: Tx) -> int:
-    for key in command.events:
+    for key in command.keys:
         tx.lock(effect_lock(key))
-    found: list[EffectRow] = tx.existing([(EffectRow, key) for key in command.events])
+    found: list[EffectRow] = tx.existing([(EffectRow, key) for key in command.keys])
     old = [row for row in found if _has_ended(row, command.before)]
-    _drop(tx, [seq for row in old for seq in command.events[row.key]])
+    _drop(tx, [event.seq for row in old for event in tx.stream(_EventsOfEffect(row.key))])
     for row in old:
         tx.delete(row)
     return len(old)
@@ -170,7 +175,10 @@ def _has_ended(row: EffectRow, before: Micros) -> bool:
 
 
 def _total_id(hold: HoldRow) -> str:
-    """Holds that no report, counter or refund tells apart share one."""
+    """Holds that no report, counter or refund tells apart share one.
+
+    No period of any zone starts inside a quarter of an hour, so a limit can still be recounted.
+    """
     alike = (hold.envelope, hold.delegation, hold.actor, hold.payer, hold.kind, hold.labels)
     when = (hold.granted_at // QUARTER_HOUR, hold.refunds_before, hold.estimated)
     text = msgspec.json.encode((*alike, *when), order="sorted")

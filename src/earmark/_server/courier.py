@@ -19,6 +19,7 @@ from earmark._server.context import Context
 from earmark._server.rounds import keep_doing, logging_failures
 from earmark._values.amounts import encode_json
 from earmark._values.secrets import signing_key
+from earmark._values.times import to_micros
 
 _ROUND_SECONDS = 0.5
 _ANSWER_SECONDS = 10
@@ -53,7 +54,11 @@ class Courier:
         page, position = await self._alerts_after(to.position), to.position
         async with httpx2.AsyncClient(timeout=_ANSWER_SECONDS) as http:
             for event in page.events:
-                failure = await self._post(http, to, await self._context.journal.in_words(event))
+                # With the time, since a restored ledger hands out cursors again.
+                id = f"{self._ledger.mark}_{event.cursor}_{to_micros(event.at)}"
+                failure = await self._post(
+                    http, to, id, await self._context.journal.in_words(event)
+                )
                 position = position if failure else event.cursor
                 if not await self._ledger.send(note(position, not failure, failure)):
                     return
@@ -64,11 +69,11 @@ class Courier:
         return await self._ledger.ask(query)
 
     async def _post(
-        self, http: httpx2.AsyncClient, to: Destination, alert: dict[str, Any]
+        self, http: httpx2.AsyncClient, to: Destination, id: str, alert: dict[str, Any]
     ) -> str | None:
         """Why it failed, in words that can't hold the address."""
         body = encode_json(_slack_message(alert) if to.slack else _message(alert))
-        headers = _signed(f"{self._ledger.mark}_{alert['cursor']}", body, to.secret)
+        headers = _signed(id, body, to.secret)
         try:
             async with (
                 asyncio.timeout(_ANSWER_SECONDS),

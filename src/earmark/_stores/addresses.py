@@ -37,6 +37,10 @@ def store_at(url: str | os.PathLike[str] | None) -> Store:
     raise Invalid(f"earmark can't open a URL that starts {name}:{slashes}. {_CHOICES}", field="url")
 
 
+def file_at(path: str) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 - Path's own raises for an unknown user.
+
+
 def _file_store(path: str) -> Store:
     from earmark._stores.sqlite.store import SqliteStore
 
@@ -44,7 +48,7 @@ def _file_store(path: str) -> Store:
         raise Invalid(
             f"A ledger is a file or a database that agents share. {_CHOICES}", field="url"
         )
-    return SqliteStore(Path(path).expanduser().resolve())
+    return SqliteStore(file_at(path).resolve())
 
 
 def _default_file() -> Path:

@@ -14,6 +14,7 @@ from earmark._stores.sqlite.store import SqliteStore
 from earmark._upkeep.snapshots import LONGEST_SECONDS, connected, snapshot
 from earmark.errors import Invalid
 
+_WAIT_SECONDS = 10
 _ROWS_AT_ONCE = 1000
 _LARGE_ROWS_AT_ONCE = 20
 _WITH_LARGE_ROWS = ("effects", "records", "record_versions", "receipts", "facts")
@@ -31,7 +32,8 @@ def tables() -> dict[str, type[Row]]:
 def copy_ledger(source: Store, target: Store) -> dict[str, int]:
     """Returns the rows copied, by table. It is one transaction: all arrives, or nothing."""
     with snapshot(source) as old, connected(target) as new:
-        header = new.begin({LEDGER_LOCK: True}, (), (), time.monotonic() + 10, patient=True).header
+        deadline = time.monotonic() + _WAIT_SECONDS
+        header = new.begin({LEDGER_LOCK: True}, (), (), deadline, patient=True).header
         new.allow_until(time.monotonic() + LONGEST_SECONDS)
         kinds = {name: kind for name, kind in tables().items() if name not in _STATISTICS}
         if header.id == old.ledger_id or any(any(new.stream(rows_of(k)())) for k in kinds.values()):
@@ -46,22 +48,33 @@ def copy_ledger(source: Store, target: Store) -> dict[str, int]:
         return counts
 
 
-def back_up(source: Store, file: Path) -> dict[str, int]:
+def copy_to_new_file(source: Store, file: Path) -> dict[str, int]:
     """The file appears whole or not at all."""
     try:
-        if file.exists() or Path(f"{file}-wal").exists():
+        if file.exists() or _log_of(file).exists():
             raise FileExistsError(0, "It exists already")
         with TemporaryDirectory(prefix=".earmark-", dir=file.parent) as folder:
             draft = Path(folder).resolve() / "ledger.db"
             counts = copy_ledger(source, SqliteStore(draft))
+            if _log_of(draft).exists():  # Closing moves it into the file, and fails silently.
+                raise OSError(0, "Its disk needs room for twice the ledger's size")
             draft.chmod(0o600)
             draft.rename(file)
         sync_folder(file.parent)
     except OSError as error:
         raise Invalid(
-            f"Can't write the backup {file}: {error.strerror}. Name a new file.", field="file"
+            f"Can't write {file}: {error.strerror}. Name another file.", field="file"
         ) from None
     return counts
+
+
+def journal_end(store: Store) -> int:
+    with connected(store) as connection:
+        return connection.journal_end(time.monotonic() + _WAIT_SECONDS)
+
+
+def _log_of(file: Path) -> Path:
+    return Path(f"{file}-wal")
 
 
 def _copy_table(old: Tx, new: Connection, kind: type[Row]) -> int:

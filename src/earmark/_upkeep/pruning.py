@@ -1,12 +1,15 @@
 """Plans a pruning on a snapshot, and carries it out in pieces that agents hardly wait for."""
 
+import pickle
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby, islice
+from tempfile import TemporaryFile
 from typing import TypeVar
 
 from msgspec import Struct
 
+from earmark._queries.audit import RunAudit, run_audit
 from earmark._queries.audit_shared import summaries
 from earmark._rules.base import Columns, Command, Lookup, Tx
 from earmark._rules.history import (
@@ -57,7 +60,7 @@ class _OldHolds(_Old, frozen=True):
 
 
 class _OldEffects(_Old, frozen=True):
-    sql_name = "events_of_old_effects"
+    sql_name = "old_effects"
 
 
 class _OldVersions(_Old, frozen=True):
@@ -69,7 +72,12 @@ class _OldRemarks(_Old, frozen=True):
 
 
 def prune(
-    store: Store, send: Callable[[Command[int]], int] | None, age: int, key_age: int | None
+    store: Store,
+    send: Callable[[Command[int]], int] | None,
+    age: int,
+    key_age: int | None,
+    *,
+    force: bool,
 ) -> Pruned:
     """Without `send` it only counts. If it is cut short, running it again goes on from there."""
     if age < SHORTEST_AGE or (key_age or age) < age:
@@ -78,26 +86,32 @@ def prune(
             field="older_than",
         )
     done: Counter[str] = Counter()
-    with snapshot(store) as tx:
-        before, keys_before = tx.now - age, tx.now - key_age if key_age else 0
+    # The plan waits on disk: a snapshot beside all those writes would make the store's log swell.
+    with TemporaryFile() as plan:
+        with snapshot(store) as tx:
+            if not force and (problems := run_audit(RunAudit(), tx).problems):
+                raise Invalid(
+                    f"Pruning could hide what `earmark audit` finds: {problems[0]} Look into "
+                    "that first, or pass --force.",
+                    field="force",
+                )
+            before, keys_before = tx.now - age, tx.now - key_age if key_age else 0
+            for step in _steps(tx, before, keys_before):
+                pickle.dump(step, plan)
+        end = plan.tell()
+        plan.seek(0)
         if send:
             send(NotePruning(before, keys_before or None))
-        for what, count, command in _effects(tx, keys_before):
-            done[what] += send(command) if send else count
-    with snapshot(store) as tx:  # Anew, since forgotten effects have let go of their holds.
-        for what, count, command in _the_rest(tx, before, keys_before):
+        while plan.tell() < end:
+            what, count, command = pickle.load(plan)
             done[what] += send(command) if send else count
     return Pruned(**done)
 
 
-def _effects(tx: Tx, keys_before: Micros) -> Iterator[tuple[str, int, Command[int]]]:
-    for some in _chunks(_by_name(tx.stream(_OldEffects(0, keys_before))), _LARGE_AT_ONCE):
-        yield "effects", len(some), ForgetEffects(keys_before, dict(some))
-
-
-def _the_rest(
-    tx: Tx, before: Micros, keys_before: Micros
-) -> Iterator[tuple[str, int, Command[int]]]:
+def _steps(tx: Tx, before: Micros, keys_before: Micros) -> Iterator[tuple[str, int, Command[int]]]:
+    effects = (piece.name for piece in tx.stream(_OldEffects(0, keys_before)))
+    for keys in _chunks(effects, _LARGE_AT_ONCE):  # First, since they name their holds.
+        yield "effects", len(keys), ForgetEffects(keys_before, keys)
     for root, pieces in groupby(tx.stream(_OldHolds(before, keys_before)), lambda p: p.root):
         for some in _chunks(_by_name(pieces), _AT_ONCE):
             yield "holds", len(some), FoldHolds(root, before, dict(some))

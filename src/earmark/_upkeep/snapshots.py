@@ -31,3 +31,4 @@ def snapshot(store: Store) -> Iterator[Transaction]:
         header = connection.begin_snapshot(time.monotonic() + _CONNECT_SECONDS)
         connection.allow_until(time.monotonic() + LONGEST_SECONDS)
         yield Transaction(Workspace(connection, Loaded(header, [], {})), Caller("", "", 0))
+        connection.end_snapshot()

@@ -1,5 +1,6 @@
 """`earmark backup`, `copy` and `prune`"""
 
+import os
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -7,15 +8,14 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from earmark._cli.connecting import open_ledger, send
-from earmark._cli.failures import CHECK_FOUND_SOMETHING, warn
+from earmark._cli.failures import CHECK_FOUND_SOMETHING, interrupted_by_sigterm, warn
 from earmark._cli.options import DEFAULTS, Common, Duration
 from earmark._cli.output import show
-from earmark._client.clients import Client
 from earmark._client.transport import server_at
-from earmark._stores.addresses import store_at
+from earmark._stores.addresses import file_at, store_at
 from earmark._stores.base import Store
 from earmark._upkeep import pruning
-from earmark._upkeep.copying import back_up, copy_ledger
+from earmark._upkeep.copying import copy_ledger, copy_to_new_file, journal_end
 from earmark._values.times import parse_duration
 from earmark._words.wording import counted
 from earmark.errors import Invalid
@@ -29,9 +29,11 @@ def backup(file: str, /, *, common: Common = DEFAULTS) -> None:
     Args:
         file: Where to write it. An existing file is never overwritten.
     """
-    source = _store(common.url)
-    with open_ledger(common):
-        rows = back_up(source, Path(file).expanduser())
+    if file.endswith(("/", os.sep)):
+        raise Invalid("Name a new file, not just its folder.", field="file")
+    source = _source(common)
+    with interrupted_by_sigterm():
+        rows = copy_to_new_file(source, file_at(file))
     news = f"Backed up {source.address} to {file}: {_contents(rows)}."
     if rows["secrets"] or rows["webhooks"]:
         news += " Its secrets open only with the vault key, which is not in it."
@@ -46,12 +48,12 @@ def copy(target: str, /, *, common: Common = DEFAULTS) -> int | None:
     Args:
         target: A new file, or postgresql://… for a database with no ledger in use.
     """
-    source, destination = _store(common.url), _store(target)
-    with open_ledger(common) as em:
-        em.sweep()  # Spend that waits on this machine's disk is kept by address.
-        end = _journal_end(em)
-        rows = copy_ledger(source, destination)
-        is_whole = _journal_end(em) == end
+    destination, source = _store(target), _source(common)
+    end, file = journal_end(source), Path(destination.address)
+    with interrupted_by_sigterm():
+        is_new_file = file.is_absolute() and not file.exists()
+        rows = copy_to_new_file(source, file) if is_new_file else copy_ledger(source, destination)
+    is_whole = journal_end(source) == end
     news = (
         f"Copied {source.address} to {destination.address}: {_contents(rows)}. Point all agents "
         "at one of the two, since each would grant the same room."
@@ -68,6 +70,7 @@ def prune(
     older_than: Annotated[str, Parameter(metavar="DURATION")],
     forget_keys: Duration = None,
     dry_run: bool = False,
+    force: bool = False,
     common: Common = DEFAULTS,
 ) -> None:
     """Remove old history, while agents go on. Totals, keys and the audit stay true.
@@ -76,12 +79,14 @@ def prune(
         older_than: How much history to keep whole, such as 90d. At least 7d.
         forget_keys: Also forget settled keys of this age. A job with such a key would run again.
         dry_run: Only count.
+        force: Prune even if the audit finds a difference, whose trace may then be lost.
     """
     age = parse_duration(older_than, "older_than")
     key_age = None if forget_keys is None else parse_duration(forget_keys, "forget_keys")
     store = _store(common.url)
     with open_ledger(common) as em:
-        gone = pruning.prune(store, None if dry_run else partial(send, em), age, key_age)
+        sender = None if dry_run else partial(send, em)
+        gone = pruning.prune(store, sender, age, key_age, force=force)
     parts = (
         f"{counted(gone.holds, 'hold')}, {counted(gone.effects, 'effect')}, "
         f"{counted(gone.versions, 'record version')} and {counted(gone.events, 'other event')}"
@@ -95,8 +100,14 @@ def _store(url: str | None) -> Store:
     return store_at(url)
 
 
-def _journal_end(em: Client) -> int:
-    return em._link.run(em._journal_page(None, None, None, None, 1, None, True)).end
+def _source(common: Common) -> Store:
+    source = _store(common.url)
+    open_ledger(common).close()  # Connecting delivers the spend that waits on this machine's disk.
+    if not journal_end(source):
+        raise Invalid(
+            f"The ledger at {source.address} is empty. Check --url or EARMARK_URL.", field="url"
+        )
+    return source
 
 
 def _contents(rows: dict[str, int]) -> str:

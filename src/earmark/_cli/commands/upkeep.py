@@ -1,9 +1,15 @@
 """`earmark audit` and `earmark sweep`"""
 
+from contextlib import closing
+from typing import Annotated
+
+from cyclopts import Parameter
+
 from earmark._cli.connecting import address, open_ledger
 from earmark._cli.failures import CHECK_FOUND_SOMETHING
 from earmark._cli.options import DEFAULTS, Common
 from earmark._cli.output import show
+from earmark._client.transport import transport_to
 from earmark._queries.audit import MAX_PROBLEMS
 from earmark._words.wording import counted
 
@@ -27,16 +33,24 @@ def audit(*, common: Common = DEFAULTS) -> int | None:
     return CHECK_FOUND_SOMETHING
 
 
-def sweep(*, common: Common = DEFAULTS) -> None:
+def sweep(
+    *, moved_from: Annotated[str | None, Parameter(metavar="URL")] = None, common: Common = DEFAULTS
+) -> None:
     """End what is overdue, and deliver spend kept on disk.
 
     This raises expiry alerts now instead of at the next reserve. No guarantee depends on it.
+
+    Args:
+        moved_from: The ledger's address before a move or a restore. Spend that this machine
+            kept for that address is delivered too.
     """
+    lines = []
     with open_ledger(common) as em:
+        if moved_from is not None:
+            with closing(transport_to(moved_from, None, 1)) as unopened:
+                found = em._link.spool.collect_from(unopened.address)
+                lines += [f"Found {counted(found, 'kept call')} for {unopened.address}."]
         ended = em.sweep()
     what = "hold, delegation or run" if ended == 1 else "holds, delegations or runs"
-    show(
-        common,
-        {"ended": ended},
-        f"Ended {ended:,} overdue {what}." if ended else "Nothing was overdue.",
-    )
+    lines += [f"Ended {ended:,} overdue {what}." if ended else "Nothing was overdue."]
+    show(common, {"ended": ended}, lines)

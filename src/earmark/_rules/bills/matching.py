@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
-from earmark._rules.base import Scan, Tx
+from earmark._rules.base import Lookup, Scan, Tx
 from earmark._rules.bills.rows import RESOURCE_LABEL
 from earmark._rules.bills.statements import Charges, Statement, check_holds, covers
 from earmark._rules.budgets.places import envelopes_down_to
@@ -14,11 +14,12 @@ from earmark._rules.metered.rows import MeteredRow
 from earmark._values.amounts import Units
 from earmark._values.names import is_under, quoted, root_of
 from earmark._values.periods import parse_span
-from earmark._values.times import Micros
+from earmark._values.times import DAY, Micros
 from earmark.errors import Invalid
 
 Totals: TypeAlias = Counter[tuple[str, Micros]]
 """By an envelope's path or a hold's id, and the day."""
+_BILLED_WITHIN = 31 * DAY
 
 
 class _HoldsOnResources(Scan[HoldRow], frozen=True):
@@ -35,6 +36,16 @@ class _HoldsOnResources(Scan[HoldRow], frozen=True):
     def matches(self, row: HoldRow, now: Micros) -> bool:
         is_inside = is_under(row.home, self.path) and self.since <= row.granted_at < self.until
         return is_inside and row.state != "released" and self.label in row.labels
+
+
+class _AnyFoldedHold(Lookup[HoldRow], frozen=True):
+    sql_name = "any_folded_hold"
+    returns = HoldRow
+
+    root: str
+    path: str
+    since: Micros
+    until: Micros
 
 
 class Matcher:
@@ -65,6 +76,19 @@ class Matcher:
                         to_holds[id, at] += share
                         had[id] += share
             check_holds(len(had))
+
+    def refuse_if_pruned(self, statement: Statement) -> None:
+        """A line for a pruned hold is booked already, yet looks like one that no hold covered."""
+        unknown = self._unknown_holds & {charges.hold for charges in statement.charges}
+        path, (since, until) = self._home.path, parse_span(statement.period, self._home.tz)
+        folded = _AnyFoldedHold(root_of(path), path, since - _BILLED_WITHIN, until)
+        if unknown and list(self._tx.stream(folded)):
+            raise Invalid(
+                f"The bill for {statement.period} names the hold {_some(unknown)}, which may have "
+                "been pruned. Pass --unmatched restate if the bill has all the spend of "
+                f"{path}, or --unmatched add to count those lines on top of what is booked.",
+                field="unmatched",
+            )
 
     def notes(self) -> Iterator[str]:
         path = self._home.path

@@ -81,6 +81,8 @@ def revise(
     if statement.spans:
         _check_spans(statement, old.after, tz, tx.now)
         to_holds, to_envelopes = _outside(old.to_holds, spans), _outside(old.to_envelopes, spans)
+    if unmatched is None:
+        matcher.refuse_if_pruned(statement)
     matcher.add(statement, to_holds, to_envelopes)
     if not statement.spans:
         to_holds = _on_last_days(to_holds)

@@ -31,3 +31,9 @@ SELECT hold, shares, root, billed AS counted FROM billed_holds LEFT JOIN holds O
 SELECT source, period, envelope, exact_sum(amount) AS amount FROM usage
 WHERE period <> ''
 GROUP BY source, period, envelope;
+
+-- name: any_folded_hold
+SELECT * FROM holds
+WHERE root = :root AND granted_at >= :since AND granted_at < :until AND under(home, :path)
+    AND folded > 0
+LIMIT 1;

@@ -1,6 +1,5 @@
 """Opens the demo, prints its link, and takes it down again."""
 
-import signal
 import sys
 import time
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from earmark._cli.demo.live.jobs import team
 from earmark._cli.demo.live.search_api import search_api
 from earmark._cli.demo.live.shift import Shift
 from earmark._cli.demo.stage import open_stage
+from earmark._cli.failures import interrupted_by_sigterm
 from earmark._cli.output import print_json
 from earmark._cli.terminal import say
 from earmark._client.clients import connect
@@ -37,9 +37,7 @@ def serve_demo(port: int, *, as_json: bool, url: str | None) -> None:
 
 @contextmanager
 def _running(port: int, url: str | None) -> Iterator[tuple[str, str]]:
-    with ExitStack() as cleanup:
-        before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-        cleanup.callback(signal.signal, signal.SIGTERM, before)
+    with interrupted_by_sigterm(), ExitStack() as cleanup:
         stage = cleanup.enter_context(open_stage(url))
         em, own = stage.em, cleanup.enter_context(connect(stage.url, actor="server"))
         # First, so that a port that is taken leaves the ledger unused.
