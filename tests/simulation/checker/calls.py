@@ -38,9 +38,10 @@ class Calls(Part):
             return
         self._decisions[decision.request].append(decision)
         name, first = type(decision.command).__name__, self._took_effect.get(decision.request)
-        takes_effect = any(
-            kind_of(event) not in _HOUSEKEEPING or name == "Doubt" for event in decision.events
-        )
+        kinds = set(map(kind_of, decision.events))
+        if name == "EndRun":  # If the clock jumps back, a repeat finds its lapsed claim alive.
+            kinds.discard("claim.released")
+        takes_effect = bool(kinds if name == "Doubt" else kinds - _HOUSEKEEPING)
         if first is None:
             if takes_effect:
                 self._took_effect[decision.request] = decision
