@@ -13,7 +13,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from bench import bills, history, metering
-from bench.contenders import Baseline, Earmark, EarmarkDelegated
+from bench.contenders import Baseline, Earmark, EarmarkDelegated, EarmarkKeyed
 from bench.effects import DbosSteps, EarmarkEffects
 from bench.load import Outcome, Shape, measure
 from bench.redis_lua import RedisLua
@@ -71,6 +71,7 @@ def budgets(postgres, files, options):
             "earmark on SQLite": lambda: Earmark(next(files)),
         }
         if shape is TASKS:
+            contenders["earmark, with keys"] = lambda: EarmarkKeyed(postgres.new_database())
             contenders["Redis with Lua"] = RedisLua
         if shape is not PROCESSES:
             del contenders["earmark, delegated"]

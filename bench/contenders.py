@@ -1,5 +1,6 @@
 """What is measured. A contender hands each caller a function that does one durable cycle."""
 
+import itertools
 import re
 from contextlib import nullcontext
 from decimal import Decimal
@@ -112,6 +113,19 @@ class Earmark(Contender):
         import earmark
 
         return earmark.connect(self._url, actor="bench")
+
+
+class EarmarkKeyed(Earmark):
+    """Each reserve has a key, and so a lookup and a stored answer that the baseline lacks."""
+
+    async def async_caller(self, actor):
+        em, numbers = await self._async_client(actor), itertools.count()
+
+        async def cycle():
+            hold = await em.reserve("hot", "1", key=f"{actor}:{next(numbers)}")
+            await hold.commit("1")
+
+        return cycle
 
 
 class EarmarkDelegated(Earmark):

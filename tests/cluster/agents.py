@@ -13,6 +13,8 @@ import earmark
 from tests.support.outbox import Outbox
 
 ROOT = "team"
+IMPATIENT = "impatient"
+"""This agent gives up before a failover is over."""
 CAP = 20
 _THINKING_SECONDS = 0.02
 
@@ -49,7 +51,9 @@ class Agent:
             self._pay(lot, self._em.reserve(sub.path, 1, ttl="1h"))
 
     def keep_a_hold(self, lot, step):
-        self._books.note("holds", self._em.reserve(lot, 1, ttl="1h").id)
+        hold = self._em.reserve(lot, 1, ttl="1h")
+        self._books.note("holds", hold.id)
+        self._books.note("kept", lot, hold.id)
 
     def send_mail(self, lot, step):
         self.deliver(lot, f"{lot}:mail-{step % 3}")

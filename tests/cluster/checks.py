@@ -4,7 +4,7 @@ from collections import Counter
 from contextlib import suppress
 
 import earmark
-from tests.cluster.agents import CAP, Agent, identity
+from tests.cluster.agents import CAP, IMPATIENT, Agent, identity
 
 
 def findings(em, books):
@@ -12,7 +12,9 @@ def findings(em, books):
     holds = {hold.id: hold for hold in em.holds.list(limit=None)}
     committed = {id for id, hold in holds.items() if hold.state == "committed" and hold.actual == 1}
     opened = {event.subject for event in em.journal(kind="delegation.opened")}
+    unsettled = {id for id, it in holds.items() if it.state == "held" and it.actor != IMPATIENT}
     found = {
+        "holds that nobody was told of": unsettled - _noted(books, "holds"),
         "holds lost": _noted(books, "holds") - holds.keys(),
         "commits lost": _noted(books, "commits") - committed,
         "delegations lost": _noted(books, "delegations") - opened,
@@ -21,10 +23,11 @@ def findings(em, books):
         "events that the follower missed or saw vanish": _followed_wrongly(em, books),
     }
     _use_up_what_the_ledger_allows(em, books)
-    charged = Counter(lot for lot, _ in {tuple(charge) for charge in books.read("charges")})
+    granted = {(lot, id) for book in ("charges", "kept") for lot, id in books.read(book)}
+    taken = Counter(lot for lot, _ in granted)
     mailed = Counter(key for _, key in books.read("mails"))
     found |= {
-        "caps exceeded": {lot for lot, total in charged.items() if total > CAP},
+        "caps exceeded": {lot for lot, total in taken.items() if total > CAP},
         "effects run twice": {key for key, times in mailed.items() if times > 1},
         "effects left open": {e.key for e in em.effects.list(limit=None) if e.state == "in_doubt"},
         "audit": set(em.audit().problems),

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 import earmark
-from tests.cluster.agents import ROOT, Books, follow, work
+from tests.cluster.agents import IMPATIENT, ROOT, Books, follow, work
 from tests.cluster.checks import findings
 from tests.cluster.daemons import eventually
 from tests.cluster.deployment import TIMEOUT, deployed
@@ -16,7 +16,6 @@ from tests.support.processes import set_off
 
 pytestmark = pytest.mark.timeout(3600)
 
-IMPATIENT = "impatient"
 STEPS_BETWEEN_KILLS = 30
 
 
@@ -67,12 +66,12 @@ class Trial:
         """A server, and with it the primary in one of the `FAILURES`. Prints the pause."""
         primary = self._cluster.mend()
         self._let_all_work()
+        began = time.monotonic()
         if what in FAILURES:
             FAILURES[what](primary)
-        killed = time.monotonic()
         next(self._servers).kill()
         self._let_all_work()  # With nothing restarted.
-        pauses = [self._pause(name, killed) for name in self._workers]
+        pauses = [self._pause(name, began) for name in self._workers]
         successor = eventually(self._cluster.primary, "a primary")
         print(
             f"{what:<28}{primary.name} -> {successor.name}   "
@@ -109,9 +108,9 @@ class Trial:
         for name, goal in goals.items():
             eventually(lambda n=name, g=goal: len(self._steps(n)) >= g, f"{name} to carry on")
 
-    def _pause(self, name, killed):
-        """The longest time without a finished step, not counting what came before the kill."""
-        steps = [killed, *(at for at in self._steps(name) if at > killed)]
+    def _pause(self, name, began):
+        """The longest time without a finished step, since the failure began."""
+        steps = [began, *(at for at in self._steps(name) if at > began)]
         return max(later - earlier for earlier, later in itertools.pairwise(steps))
 
 

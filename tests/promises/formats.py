@@ -10,14 +10,20 @@ import shutil
 import subprocess
 import sys
 from contextlib import closing, suppress
+from functools import partial
+from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pytest import MonkeyPatch
 
 import earmark
+from earmark._cli.connecting import send
 from earmark._rules.activity import NoteActivity, Tally
+from earmark._stores.addresses import store_at
 from earmark._stores.base import FORMAT
+from earmark._stores.statements import migrations
+from earmark._upkeep.pruning import SHORTEST_AGE, prune
 from earmark._values.amounts import plain
 from earmark._wire.table import ROUTES
 from earmark.testing import ScratchLedger
@@ -85,8 +91,31 @@ def _pay_by_card(em, server, clock):
         stripe.tell(purchase.capture(5_00))
 
 
+def _leave_pruned_history(em, ledger):
+    ledger.clock.set("2030-01-01T09:00:00Z")
+    em.envelopes.set("old")
+    em.rates.set("old", "10/min")
+    for version in range(3):
+        em.reserve("old", 2).commit(version)
+        em.records.put("old", version, expect=version)
+        em.claim("old").release()
+        em.throttle("old")
+        em.facts.observe("old", version, ttl="1h")
+    ledger.clock.set(NOW)
+    prune(store_at(ledger.url), partial(send, em), SHORTEST_AGE, None, force=False)
+
+
+def migration_digests():
+    return {
+        f"{store} {number}": sha256(script.encode()).hexdigest()
+        for store in ("sqlite", "postgres")
+        for number, script in migrations(f"earmark._stores.{store}", after=0)
+    }
+
+
 def _fill(ledger, folder):
     em = ledger.connect("agent")
+    _leave_pruned_history(em, ledger)
     with Receiver() as receiver, serving(ledger.url) as server:
         questions = _call_every_operation(server, receiver)
         _leave_budgets_in_use(em, Files(folder))
@@ -134,7 +163,9 @@ def save_sample(sample, folder):
         _spool_spend(ledger, em, sample / "spool")
         answers = [*_answers(ledger.connect("agent"), questions)]
     dump = _dump_from_postgres(ledger.url)
-    known = json.dumps({"token": token, "answers": answers}).encode()
+    known = json.dumps(
+        {"token": token, "answers": answers, "migrations": migration_digests()}
+    ).encode()
     files = {"ledger.db": Path(ledger.url).read_bytes(), "postgres.sql": dump, "known.json": known}
     for name, content in files.items():
         (sample / f"{name}.gz").write_bytes(gzip.compress(content, mtime=0))

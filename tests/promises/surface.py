@@ -12,6 +12,8 @@ from pathlib import Path
 
 import earmark
 from earmark._cli.app import COMMANDS, _app_for
+from earmark._cli.failures import _STATUSES
+from earmark._client.once import Options
 from earmark._client.twins import Part
 from earmark._mcp.tools import TOOLS
 from earmark._server.openapi import document
@@ -21,7 +23,7 @@ _SOURCE = Path(earmark.__file__).parent
 
 
 def surface():
-    return {*_python(), *_command_line(), *_http(), *_tools(), *_variables()}
+    return {*_python(), *_command_line(), *_http(), *_tools(), *_variables(), *_outcomes()}
 
 
 def pinned():
@@ -77,6 +79,10 @@ def _signature(path, function):
         if each.default is not each.empty:
             where = "" if each.kind is each.KEYWORD_ONLY else f" in place {place}"
             yield f"{path} takes {each.name}{where}"
+            if isinstance(each.default, str | int | float):
+                yield f"{path} has {each.name}={each.default!r}"
+        elif each.kind is each.VAR_KEYWORD and path.endswith(".once"):
+            yield from (f"{path} takes {name}" for name in Options.__annotations__)
 
 
 def _command_line():
@@ -91,6 +97,8 @@ def _command_line():
 
 
 def _http():
+    app = (_SOURCE / "_server" / "app.py").read_text("utf-8")
+    yield from (f"route {path}" for path in re.findall(r'Route\("([^"]+)"', app))
     described = json.loads(document())
     for path, methods in described["paths"].items():
         for method, operation in methods.items():
@@ -118,6 +126,13 @@ def _fields(name, schema):
             yield f"{name} takes {field}"
         if "properties" in (inner := inner.get("items", inner)):
             yield from _fields(f"{name} {field}", inner)
+
+
+def _outcomes():
+    yield from (f"exit status {code} for {kind.__name__}" for kind, code in _STATUSES.items())
+    for file in (_SOURCE / "_rules").rglob("*.py"):
+        kinds = re.findall(r'(?:emit\(|journal\(tx, )\s*"(\w+\.\w+)"', file.read_text("utf-8"))
+        yield from (f"event {kind}" for kind in kinds)
 
 
 def _variables():

@@ -14,7 +14,7 @@ from earmark._stores.base import FORMAT
 from earmark._upkeep.copying import tables
 from earmark._values.secrets import digest_of
 from earmark._values.times import parse_moment
-from tests.promises.formats import NOW, SAMPLES, VAULT_KEY, answer_to
+from tests.promises.formats import NOW, SAMPLES, VAULT_KEY, answer_to, migration_digests
 from tests.support.ledgers import run_sql
 
 
@@ -77,6 +77,11 @@ def test_spend_that_waited_in_the_spool_arrives(sample):
 def test_the_latest_sample_has_rows_in_every_table(tmp_path):
     (file := tmp_path / "ledger.db").write_bytes(unpacked(SAMPLES / str(FORMAT), "ledger.db"))
     assert [name for name in tables() if not run_sql(str(file), f"SELECT 1 FROM {name}")] == []
+
+
+def test_a_migration_never_changes_once_it_has_a_sample():
+    known = json.loads(unpacked(SAMPLES / str(FORMAT), "known.json"))
+    assert known["migrations"] == migration_digests()
 
 
 def test_a_changed_table_has_a_migration(sample, url, tmp_path):
