@@ -47,3 +47,12 @@ def test_a_recount_leaves_a_delegation_in_one_period(em, clock):
     assert figures(em, "p") == (0, 4, 4)
     delegation.close()
     assert figures(em, "p") == figures(em, "p", at=AFTER_MIDNIGHT) == (0, 0, 8)
+
+
+def test_a_delegation_inside_one_of_a_later_period_ends_with_its_own(em, clock):
+    em.envelopes.set("p", cap=10, period="day")
+    clock.set(AFTER_MIDNIGHT)
+    em.delegate("p", "w", 4)
+    clock.set(BEFORE_MIDNIGHT)
+    inner = em.delegate("p/w", "v", 2, ttl="1h")
+    assert inner.expires_at.isoformat() == "2030-04-02T00:00:00+00:00"

@@ -9,6 +9,8 @@ from earmark._client.twins import async_driver
 from earmark._engine.jobs import Job
 from earmark._rules.budgets.envelopes import TopUp
 from earmark._rules.shared.claims import Take, TakeAny, Terms
+from earmark._rules.shared.effect_end import EndRun
+from earmark._rules.shared.effect_start import StartEffect
 from earmark._values.amounts import ONE
 from earmark._values.times import MINUTE
 from tests.support.stalls import in_one_batch
@@ -16,10 +18,19 @@ from tests.support.stalls import in_one_batch
 TERMS = Terms("a secret of enough length", MINUTE, slots=2)
 
 
-def answers_to_both_tries(url, command, together):
-    def flow(job):
-        return (yield job)
+def flow(job):
+    return (yield job)
 
+
+def answer_to(url, command):
+    async def main():
+        async with earmark.aconnect(url, actor="agent") as em:
+            return await async_driver()(em._link, flow(Job(command, em._link.caller("agent"))))
+
+    return asyncio.run(main())
+
+
+def answers_to_both_tries(url, command, together):
     async def main():
         async with earmark.aconnect(url, actor="agent") as em:
             first = Job(command, em._link.caller("agent"))
@@ -43,3 +54,19 @@ def test_a_claim_takes_one_slot(url, lead, take):
     resend, first = answers_to_both_tries(url, take, together=False)
     assert first == resend
     assert [(claim.name, len(claim.holders)) for claim in lead.claims.list()] == [("a", 1)]
+
+
+def test_a_verdict_on_one_run_does_not_clear_the_next(url, lead):
+    def time_out(act):
+        raise TimeoutError
+
+    with pytest.raises(TimeoutError):
+        lead.act("mail", time_out)
+    start = StartEffect("mail", MINUTE, can_verify=True, runner="a verifier")
+    verdict = EndRun(answer_to(url, start).run, "not_done", verifying=True)
+    answer_to(url, verdict)
+    with pytest.raises(TimeoutError):
+        lead.act("mail", time_out)
+    answer_to(url, start)
+    answer_to(url, verdict)
+    assert lead.effects.get("mail").state == "in_doubt"

@@ -203,6 +203,14 @@ _SHARED_STATE = [
         "one_caller_verifies and sqlite",
     ),
     Guard(
+        "verdict-is-on-one-run",
+        "_rules/shared/effect_end.py",
+        "(row.verifier, row.attempt) == (run.request, run.attempt)",
+        "row.verifier == run.request",
+        "failures/test_overtaken_requests.py",
+        "verdict and sqlite",
+    ),
+    Guard(
         "resent-start",
         "_rules/shared/effect_start.py",
         "if runner != (row.verifier or row.runner):",

@@ -49,7 +49,8 @@ class Terms(Part):
         if command.amount is not None and not is_replay:
             amount = decimal(command.amount)
         if command.ttl is not None:
-            ends = [limit.span(books.clock.now)[1] for limit in room.limits_binding(parent)]
+            limits = [limit for level in parent.lineage() for limit in room.limits_of(level)]
+            ends = [limit.span(books.clock.now)[1] for limit in limits]
             ends += [parent.deadline] if isinstance(parent, Delegation) else []
             deadlines.append(min([moment(decision.now + command.ttl), *filter(None, ends)]))
         found = Decimal(event.data["amount"]), event.data["expires_at"]

@@ -171,5 +171,5 @@ def _extended(
 def _deadline(tx: Tx, place: Place, ttl: int) -> Micros:
     deadline = tx.now + ttl
     if place.delegation is not None:
-        return min(deadline, tx.need(DelegationRow, place.delegation).expires_at)
+        deadline = min(deadline, tx.need(DelegationRow, place.delegation).expires_at)
     return min(deadline, end_of_periods(place, tx.now) or deadline)

@@ -135,7 +135,8 @@ def end_run(command: EndRun, tx: Tx) -> Effect | None:
     if command.outcome == "done":
         came_first = _report_done(tx, command, row)
     elif command.verifying:
-        if row.verifier == run.request:
+        # A stray copy of its start may have the lease again, for a run that it never looked for.
+        if (row.verifier, row.attempt) == (run.request, run.attempt):
             _end_verification(tx, row, command)
     elif is_latest and row.state in ("running", "in_doubt"):
         if command.outcome == "not_done" and not row.doubted:
