@@ -41,9 +41,10 @@ postgres: .venv/installed
 	.venv-demo/bin/pip install --quiet --editable .
 	@touch $@
 
+# Most of what these packages hold is never imported, so it isn't compiled ahead.
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[test,dev]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[test,dev]'
 	@touch $@
 
 .venv/bench-installed: .venv/installed
