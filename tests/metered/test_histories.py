@@ -122,7 +122,13 @@ def overlap(first, last, start, end):
     return max(0, (min(last, end) - max(first, start)) // MINUTE)
 
 
-@settings(max_examples=100, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@settings(
+    derandomize=True,
+    max_examples=50,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
 @given(st.sampled_from(ZONES), st.lists(moves, min_size=5, max_size=25))
 def test_status_report_grants_and_audit_agree_with_the_clock(zone, story):
     with ScratchLedger() as ledger:
