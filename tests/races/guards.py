@@ -84,7 +84,7 @@ def main(arguments):
         for guard in guards:
             result = verdict(guard, copy)
             caught += result == "caught"
-            print(f"{result}  {guard.name:28}{guard.test}", flush=True)
+            print(f"{result}  {guard.name:36} {guard.test}", flush=True)
     print(f"{caught} of {len(guards)} caught")
     return 0 if caught == len(guards) else 1
 

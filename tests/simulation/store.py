@@ -148,6 +148,7 @@ class Connection:
             raise Interrupted("the connection was cut")
         transaction.commit()
         self._weather.strike_process("after a commit")
+        self._weather.strike_reply(transaction.decisions)
         self._travel("lost reply")
 
     def rollback(self):

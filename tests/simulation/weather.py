@@ -2,12 +2,16 @@
 
 from greenlet import getcurrent
 
+from earmark._engine.operations import GRANTS
+from earmark._rules.budgets.settling import Book
+
 _CHANCES = {
     "lost request": (0.002, 0.03),
     "lost reply": (0.01, 0.15),
     "late commit": (0.01, 0.05),
     "repeated request": (0.02, 0.15),
     "cancelled call": (0.02, 0.15),
+    "cancelled after its grant": (0.05, 0.2),
     "full local disk": (0.1, 0.3),
     "crash before a commit": (0.001, 0.004),
     "crash after a commit": (0.001, 0.004),
@@ -16,11 +20,13 @@ _CHANCES = {
     "crash at work": (0.005, 0.02),
     "pause at work": (0.01, 0.04),
     "outage": (0.002, 0.006),
+    "outage after spend": (0.03, 0.1),
     "clock jumps ahead": (0.003, 0.02),
     "clock jumps back": (0.003, 0.02),
 }
 FAULTS = tuple(_CHANCES)
 _PAUSED_CLIENT_SECONDS = 5
+_LONGER_THAN_THE_TIMEOUT = 2.5
 
 
 class Weather:
@@ -57,6 +63,14 @@ class Weather:
                 self._scheduler.wait()
         if self.strikes(f"pause {where}"):
             self._pause(getcurrent().process, self._dice.choice([0.3, 1.5, 3, 7]))
+
+    def strike_reply(self, decisions):
+        """The worst moments for these faults, which are too short to be left to chance."""
+        task, kinds = getcurrent(), {type(each.command) for each in decisions if not each.error}
+        if task.call and not kinds.isdisjoint(GRANTS) and self.strikes("cancelled after its grant"):
+            task.waits_until_cancelled = 1
+        if Book in kinds and not self._world.store.outage and self.strikes("outage after spend"):
+            self._outage("down", _LONGER_THAN_THE_TIMEOUT)
 
     def strike_store(self):
         dice = self._dice
