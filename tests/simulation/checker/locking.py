@@ -1,7 +1,8 @@
 """Two transactions that touch one row, and don't both just read it, must exclude each other.
 
 This compares their locks, so it finds a missing one even if the two never ran at the same time.
-An insert needs no lock: the second of two collides.
+An insert needs no lock: the second of two collides. Nor does clearing an old receipt, which never
+changes and may be deleted twice.
 """
 
 from collections import defaultdict
@@ -19,7 +20,7 @@ class Locking(Part):
         held = tuple(sorted(locks.items()))
         for keys, known in ((changed, self._writers), (read, self._readers)):
             for key in keys:
-                if held not in known[key]:
+                if held not in known[key] and key[0].table != "receipts":
                     self._check(key, locks, self._writers[key])
                     if known is self._writers:
                         self._check(key, locks, self._readers[key])
