@@ -42,6 +42,9 @@ class Calls(Part):
         if name == "EndRun":  # If the clock jumps back, a repeat finds its lapsed claim alive.
             kinds.discard("claim.released")
         takes_effect = bool(kinds if name == "Doubt" else kinds - _HOUSEKEEPING)
+        if name == "Release" and decision.command.attempt is None:
+            # One that only finds its hold overdue has its answer kept too.
+            takes_effect |= any(event.ref == decision.command.id for event in decision.events)
         if first is None:
             if takes_effect:
                 self._took_effect[decision.request] = decision
