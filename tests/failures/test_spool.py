@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 from contextlib import contextmanager, suppress
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -196,3 +197,14 @@ def test_parcels_for_a_replaced_ledger_are_set_aside(url, processes, spool, monk
     with earmark.connect(url, actor="later") as em:
         assert em.status("team").spent == 0
     assert (len(parcels(spool)), len(parcels(spool, "refused"))) == (0, 1)
+
+
+def test_spend_that_a_wrong_clock_dated_ahead_is_booked_on_arrival(em, ledger, clock, spool):
+    em.envelopes.set("team")
+    with ledger.outage():
+        assert em.book("team", 20) is None
+        clock.set(clock.now - timedelta(days=2))
+
+    assert em.status("team").spent == 20
+    assert em.holds.list()[0].granted_at == clock.now
+    assert parcels(spool) == parcels(spool, "refused") == []

@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 import msgspec
 import platformdirs
+from msgspec.structs import replace
 
 from earmark._client.transport import Transport
 from earmark._engine.forks import watch_forks
@@ -154,6 +155,9 @@ class Spool:
                         path.unlink()
                 elif isinstance(job.error, Forbidden):
                     del self.waiting[path]  # It stays on disk, for a token that may deliver it.
+                elif _is_dated_ahead(job):  # A clock was wrong, but the money is spent.
+                    undated = replace(job.command, at=None)
+                    self.waiting[path] = replace(self.waiting[path], command=undated)
                 elif not _is_outage(job.error):
                     self._set_aside(path, str(job.error))
 
@@ -185,6 +189,11 @@ def _parcels_in(folder: Path) -> dict[Path, Parcel]:
 def _is_outage(error: Exception | None) -> bool:
     """A wrong address or password says nothing about the parcel."""
     return isinstance(error, Unavailable) or (isinstance(error, Invalid) and error.field == "url")
+
+
+def _is_dated_ahead(job: Job[Any]) -> bool:
+    is_dated = isinstance(job.command, Book) and job.command.at is not None
+    return is_dated and isinstance(job.error, Invalid) and job.error.field == "at"
 
 
 def _described(command: Any) -> str:
