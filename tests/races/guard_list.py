@@ -238,10 +238,11 @@ _SHARED_STATE = [
     Guard(
         "claim-any-lock",
         "_rules/shared/claims.py",
-        'ALL_CLAIMS_LOCK = "claims"',
-        "ALL_CLAIMS_LOCK = " + unshared('"claims"'),
-        "races/test_shared_crowds.py",
-        "inbox and postgres",
+        "(ALL_CLAIMS_LOCK",
+        "(" + unshared("ALL_CLAIMS_LOCK"),
+        "races/test_shared_in_flight.py",
+        "two_takers_of_one_claim",
+        times=5,
     ),
     Guard(
         "fence-check",
@@ -294,10 +295,11 @@ _SHARED_STATE = [
     Guard(
         "facts-lock",
         "_rules/shared/facts.py",
-        "tx.lock(FACTS_LOCK, exclusive=False)",
-        "pass",
+        "(FACTS_LOCK",
+        "(" + unshared("FACTS_LOCK"),
         "races/test_shared_in_flight.py",
         "reader_of_a_fact",
+        times=7,
     ),
     Guard(
         "probe-once",
