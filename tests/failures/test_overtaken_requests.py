@@ -6,10 +6,10 @@ import pytest
 
 import earmark
 from earmark._client.twins import async_driver
-from earmark._engine.jobs import Job
+from earmark._engine.jobs import Job, new_request_id
 from earmark._rules.budgets.envelopes import TopUp
 from earmark._rules.shared.claims import Take, TakeAny, Terms
-from earmark._rules.shared.effect_end import EndRun
+from earmark._rules.shared.effect_end import EndRun, EraseResult
 from earmark._rules.shared.effect_start import StartEffect
 from earmark._values.amounts import ONE
 from earmark._values.times import MINUTE
@@ -22,10 +22,11 @@ def flow(job):
     return (yield job)
 
 
-def answer_to(url, command):
+def answer_to(url, command, request=None):
     async def main():
         async with earmark.aconnect(url, actor="agent") as em:
-            return await async_driver()(em._link, flow(Job(command, em._link.caller("agent"))))
+            job = Job(command, em._link.caller("agent"), request)
+            return await async_driver()(em._link, flow(job))
 
     return asyncio.run(main())
 
@@ -70,3 +71,16 @@ def test_a_verdict_on_one_run_does_not_clear_the_next(url, lead):
     answer_to(url, start)
     answer_to(url, verdict)
     assert lead.effects.get("mail").state == "in_doubt"
+
+
+def test_an_erasure_does_not_reach_a_later_run(url, lead):
+    def refuse(act):
+        raise earmark.NotDone
+
+    with pytest.raises(earmark.NotDone):
+        lead.act("mail", refuse)
+    request = new_request_id()
+    answer_to(url, EraseResult("mail"), request)
+    lead.act("mail", lambda act: "sent")
+    answer_to(url, EraseResult("mail"), request)
+    assert lead.effects.get("mail").result == "sent"

@@ -13,7 +13,7 @@ _HOUSEKEEPING = {
 }
 """Any command may come upon these."""
 _READ_AFRESH = {
-    *("Commit", "Release", "CloseDelegation", "RevokeToken", "Sweep", "NoteLapse", "EraseResult"),
+    *("Commit", "Release", "CloseDelegation", "RevokeToken", "Sweep", "NoteLapse"),
     *("EndRun", "TendProbe", "AskToStop", "ConfirmStop", "PutOffStop"),
 }
 """A repeat of these answers with the state as it then is. So does one of a hold without a key."""
@@ -50,12 +50,12 @@ class Calls(Part):
                 self._took_effect[decision.request] = decision
             return
         self.reach("repeat of a command that took effect")
-        if name == "AskToProbe" and takes_effect:
+        if name in ("AskToProbe", "StartEffect") and takes_effect:
             # An overtaken request has the lease again, so a late copy of its end may end that.
             self._took_effect = {
                 request: each
                 for request, each in self._took_effect.items()
-                if each is first or getattr(each.command, "prober", "") != first.command.prober
+                if each is first or _lessee(each) != _lessee(first)
             }
         if name in _LEASES:
             return
@@ -116,6 +116,16 @@ class Calls(Part):
                 if grant := _granted_by(decision):
                     self.reach("grant to a cancelled call")
                     self.require(grant in self._given_back, 8, "Nobody gave back {}.", grant)
+
+
+def _lessee(decision):
+    command = decision.command
+    match type(command).__name__:
+        case "StartEffect":
+            return command.runner or decision.request
+        case "EndRun":
+            return command.run.request
+    return getattr(command, "prober", None)
 
 
 def _granted_by(decision):

@@ -83,16 +83,10 @@ class _OnEffect(Command[Effect], frozen=True):
     def own_locks(self) -> Locks:
         return ((effect_lock(self.key), True),)
 
-    def repeats_safely(self) -> bool:
-        return True
-
 
 class Resolve(_OnEffect, frozen=True):
     done: bool
     result: str
-
-    def repeats_safely(self) -> bool:
-        return False
 
 
 class EraseResult(_OnEffect, frozen=True):
@@ -100,7 +94,8 @@ class EraseResult(_OnEffect, frozen=True):
 
 
 class NoteLapse(_OnEffect, frozen=True):
-    pass
+    def repeats_safely(self) -> bool:
+        return True
 
 
 def _locks(run: Run) -> Locks:
