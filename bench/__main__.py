@@ -42,11 +42,12 @@ def main():
         files = (str(Path(folder) / f"{n}.db") for n in itertools.count())
         print(f"{os.cpu_count()} cores, Python {platform.python_version()}, durability on.")
         print(f"Medians of {options.rounds} rounds of {options.seconds:g} s.")
-        if "budgets" in tables:
+        has_load = any(options.only in shape.name for shape in (ONE, TASKS, THREADS))
+        if "budgets" in tables and (has_load or options.only in PROCESSES.name):
             budgets(postgres, files, options)
         if "history" in tables and options.only in TASKS.name:
             long_history(postgres, options)
-        if "effects" in tables:
+        if "effects" in tables and has_load:
             effects(postgres, options)
         if "server" in tables and options.only in TASKS.name:
             server(postgres, options)
