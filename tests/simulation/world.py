@@ -32,7 +32,12 @@ _SETTLING_SECONDS = 12
 
 def simulate(seed, *, tell=False):
     """Returns the world as it ended, with `failure` set if a guarantee broke."""
-    with tempfile.TemporaryDirectory(dir=memory_folder()) as folder, _undisturbed():
+    with _undisturbed():  # Outlasts the world, which one young collection then frees.
+        return _outcome(seed, tell)
+
+
+def _outcome(seed, tell):
+    with tempfile.TemporaryDirectory(dir=memory_folder()) as folder:
         world = World(seed, Path(folder), tell)
         with standing_in(world), closing(world.store.tables), closing(world.scheduler):
             try:
