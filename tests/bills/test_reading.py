@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import unicodedata
 import zipfile
 from decimal import Decimal
 
@@ -303,3 +304,15 @@ def test_users_text_stays_text(reader, files):
     outcome = reader.reconcile(bill.rename(bill.with_name("[a]*?.csv")), "p", hold_tag=odd)
 
     assert (outcome.matched, outcome.outside) == (3, 4)
+
+
+@pytest.mark.parametrize("forms", [("NFC", "NFD"), ("NFD", "NFC")])
+def test_accents_name_the_same_source_and_resource_however_they_are_composed(reader, files, forms):
+    reader.reserve("p", 10, labels={"resource": "caf\u00e9"})
+    bill = "ChargePeriodStart,BilledCost,ProviderName,ResourceId\n2030-03-02,7,Do\u00eb,caf\u00e9\n"
+
+    for form in forms:
+        outcome = reader.reconcile(files.raw(unicodedata.normalize(form, bill)), "p")
+        assert (outcome.matched, outcome.outside) == (7, 0)
+
+    assert [(each.source, each.total) for each in reader.bills.list()] == [("do\u00eb", 7)]

@@ -1,6 +1,7 @@
 """Names where a bill comes from, so that the next delivery can take its place."""
 
 import re
+import unicodedata
 from hashlib import blake2b
 
 from earmark._bills.layouts import Layout
@@ -32,5 +33,6 @@ def is_rounded(name: str) -> bool:
 
 
 def _text(cell: str | None) -> str:
-    text = "".join(filter(str.isprintable, cell or "")).strip().lower()
+    text = "".join(filter(str.isprintable, cell or ""))
+    text = unicodedata.normalize("NFC", text).strip().lower()
     return "" if text in ("null", "--") else text

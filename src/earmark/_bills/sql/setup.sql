@@ -10,7 +10,8 @@ CREATE MACRO filled(cell) AS
 CREATE MACRO comparable(cell) AS lower(nfc_normalize(trim(replace(cell, chr(160), ' '))));
 
 -- Azure varies the letter case of its ids, which alone start with a slash.
-CREATE MACRO resource_key(id) AS CASE WHEN starts_with(id, '/') THEN lower(id) ELSE id END;
+CREATE MACRO resource_key(id) AS
+    nfc_normalize(CASE WHEN starts_with(id, '/') THEN lower(id) ELSE id END);
 
 CREATE MACRO end_of_arn(id) AS CASE WHEN starts_with(id, 'arn:') THEN split_part(id, '/', -1) END;
 

@@ -48,7 +48,7 @@ WITH terms AS (
         contains(concat({matched_on}), chr(65533)) AS undecoded
     FROM alike {tag_joins}
     LEFT JOIN known by_id ON by_id.resource = resource_key(trim({resource}))
-    LEFT JOIN known by_arn ON by_arn.resource = end_of_arn(trim({resource}))
+    LEFT JOIN known by_arn ON by_arn.resource = end_of_arn(nfc_normalize(trim({resource})))
 )
 SELECT
     CASE WHEN $must_be_dated AND NOT regexp_matches({date}, '\d') THEN error('undated')
