@@ -21,6 +21,7 @@ class Task(greenlet):
         """A wake-up that was meant for an earlier wait is dropped."""
         self.call = None
         self.waits_until_cancelled = 0
+        self.cuts_in_a_row = 0
 
 
 class Scheduler:

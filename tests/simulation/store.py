@@ -118,6 +118,7 @@ class Connection:
     def begin_snapshot(self, deadline):
         self._deadline = deadline
         self._travel()
+        self._weather.note_answer()
         return self._header()
 
     def load(self, keys):
@@ -145,11 +146,13 @@ class Connection:
         self.transaction = None
         if not self._store.whole_file and self._weather.strikes("late commit"):
             self._commit_later(transaction)
+            self._weather.note_cut()
             raise Interrupted("the connection was cut")
         transaction.commit()
         self._weather.strike_process("after a commit")
         self._weather.strike_reply(transaction.decisions)
         self._travel("lost reply")
+        self._weather.note_answer()
 
     def rollback(self):
         if self.transaction is not None:
@@ -178,6 +181,7 @@ class Connection:
         while self._store.outage == "stuck" and self._scheduler.now < self._deadline:
             self._scheduler.wait(0.1)
         if self._store.outage in ("down", "stuck") or self._weather.strikes(loss):
+            self._weather.note_cut()
             raise Interrupted("the connection was cut")
 
     def _commit_later(self, transaction):

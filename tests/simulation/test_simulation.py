@@ -5,6 +5,8 @@ import subprocess
 import sys
 from collections import Counter
 from functools import cache
+from random import Random
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,7 +14,8 @@ from tests.races.guard_list import GUARDS
 from tests.races.guards import ROOT, check_texts
 from tests.simulation.failures import explained
 from tests.simulation.guard_list import SIMULATED_GUARDS
-from tests.simulation.weather import FAULTS
+from tests.simulation.scheduler import Scheduler, Task
+from tests.simulation.weather import CUTS_LIKE_AN_OUTAGE, FAULTS, Weather
 from tests.simulation.world import simulate
 
 SEEDS = range(48)
@@ -57,6 +60,21 @@ def test_a_seed_replays_exactly_in_another_process():
     command = [sys.executable, "-m", "tests.simulation", "5"]
     there = subprocess.check_output(command, cwd=ROOT, env=settings, text=True)
     assert there == f"{here.story}\nSeed 5 passes.\n"
+
+
+@pytest.mark.parametrize("answered_between", [False, True])
+def test_only_an_unbroken_run_of_cuts_excuses_a_call(answered_between):
+    weather = Weather(SimpleNamespace(dice=Random(0), scheduler=Scheduler()))
+
+    def keep_trying():
+        for _ in range(CUTS_LIKE_AN_OUTAGE - 1):
+            weather.note_cut()
+        if answered_between:
+            weather.note_answer()
+        weather.note_cut()
+
+    Task(keep_trying, process=None, name="engine").switch()
+    assert weather.was_troubled(0, 0) is not answered_between
 
 
 def test_the_guards_are_still_in_the_source():

@@ -27,6 +27,8 @@ _CHANCES = {
 FAULTS = tuple(_CHANCES)
 _PAUSED_CLIENT_SECONDS = 5
 _LONGER_THAN_THE_TIMEOUT = 2.5
+CUTS_LIKE_AN_OUTAGE = 8
+"""So many in a row can use up a call's time, though the store itself is in order."""
 
 
 class Weather:
@@ -49,6 +51,15 @@ class Weather:
         if clock and any(start <= at <= end for at in self._jumps):
             return True
         return any(began <= end and start <= ended for began, ended in self._troubles)
+
+    def note_cut(self):
+        task = getcurrent()
+        task.cuts_in_a_row += 1
+        if task.cuts_in_a_row >= CUTS_LIKE_AN_OUTAGE:
+            self._trouble(0)
+
+    def note_answer(self):
+        getcurrent().cuts_in_a_row = 0
 
     def strikes(self, fault):
         if fault in self.chances and self._dice.random() < self.chances[fault]:
