@@ -77,5 +77,14 @@ def test_only_an_unbroken_run_of_cuts_excuses_a_call(answered_between):
     assert weather.was_troubled(0, 0) is not answered_between
 
 
+def test_a_cut_counts_only_for_its_own_process_and_time():
+    scheduler = Scheduler()
+    weather = Weather(SimpleNamespace(dice=Random(0), scheduler=scheduler))
+    ours, theirs = object(), object()
+    for scheduler.now, process in [(1, ours), (2, ours), (3, theirs), (4, ours)]:
+        Task(weather.note_cut, process, "engine").switch()
+    assert weather.cuts_since(2, ours) == 2
+
+
 def test_the_guards_are_still_in_the_source():
     assert check_texts([*GUARDS, *SIMULATED_GUARDS], ROOT / "src" / "earmark") is None

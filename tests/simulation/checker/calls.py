@@ -24,6 +24,7 @@ _MAY_GO_UNANSWERED = {
     *("EndClaim", "ReturnLoan", "CloseDelegation", "AskToStop", "ConfirmStop"),  # These run out.
 }
 _AFTERMATH_SECONDS = 5
+_FEW_CUTS = 3
 
 
 class Calls(Part):
@@ -85,6 +86,8 @@ class Calls(Part):
                 self.world.scheduler.fail(error)
             start, now = call.started - _AFTERMATH_SECONDS, self.world.scheduler.now
             has_cause = self.world.weather.was_troubled(start, now)
+            if "longer lease" in str(error):  # Retries can make each answer outlast a short one.
+                has_cause |= self.world.weather.cuts_since(call.started, call.process) >= _FEW_CUTS
             self.require(has_cause, 4, "With the store in order, a call raised: {}", error)
 
     def ended(self, call):
