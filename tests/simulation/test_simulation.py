@@ -12,6 +12,7 @@ import pytest
 
 from tests.races.guard_list import GUARDS
 from tests.races.guards import ROOT, check_texts
+from tests.simulation.checker.calls import outlasted_its_lease
 from tests.simulation.failures import explained
 from tests.simulation.guard_list import SIMULATED_GUARDS
 from tests.simulation.scheduler import Scheduler, Task
@@ -77,13 +78,10 @@ def test_only_an_unbroken_run_of_cuts_excuses_a_call(answered_between):
     assert weather.was_troubled(0, 0) is not answered_between
 
 
-def test_a_cut_counts_only_for_its_own_process_and_time():
-    scheduler = Scheduler()
-    weather = Weather(SimpleNamespace(dice=Random(0), scheduler=scheduler))
-    ours, theirs = object(), object()
-    for scheduler.now, process in [(1, ours), (2, ours), (3, theirs), (4, ours)]:
-        Task(weather.note_cut, process, "engine").switch()
-    assert weather.cuts_since(2, ours) == 2
+@pytest.mark.parametrize(("now", "is_excused"), [(10.7, False), (10.9, True)])
+def test_only_a_call_that_took_two_leases_may_blame_its_lease(now, is_excused):
+    job = SimpleNamespace(command=SimpleNamespace(lease=400_000))
+    assert outlasted_its_lease(SimpleNamespace(started=10, jobs=[job]), now) is is_excused
 
 
 def test_the_guards_are_still_in_the_source():

@@ -41,7 +41,7 @@ class Weather:
             for fault, chances in _CHANCES.items()
             if dice.random() < share
         }
-        self._troubles, self._jumps, self._cuts = [], [], []
+        self._troubles, self._jumps = [], []
 
     def clear_up(self):
         self.chances = {}
@@ -52,12 +52,8 @@ class Weather:
             return True
         return any(began <= end and start <= ended for began, ended in self._troubles)
 
-    def cuts_since(self, start, process):
-        return sum(at >= start and whose is process for at, whose in self._cuts)
-
     def note_cut(self):
         task = getcurrent()
-        self._cuts.append((self._scheduler.now, task.process))
         task.cuts_in_a_row += 1
         if task.cuts_in_a_row >= CUTS_LIKE_AN_OUTAGE:
             self._trouble(0)

@@ -24,7 +24,6 @@ _MAY_GO_UNANSWERED = {
     *("EndClaim", "ReturnLoan", "CloseDelegation", "AskToStop", "ConfirmStop"),  # These run out.
 }
 _AFTERMATH_SECONDS = 5
-_FEW_CUTS = 3
 
 
 class Calls(Part):
@@ -86,8 +85,8 @@ class Calls(Part):
                 self.world.scheduler.fail(error)
             start, now = call.started - _AFTERMATH_SECONDS, self.world.scheduler.now
             has_cause = self.world.weather.was_troubled(start, now)
-            if "longer lease" in str(error):  # Retries can make each answer outlast a short one.
-                has_cause |= self.world.weather.cuts_since(call.started, call.process) >= _FEW_CUTS
+            if "longer lease" in str(error):
+                has_cause |= outlasted_its_lease(call, now)
             self.require(has_cause, 4, "With the store in order, a call raised: {}", error)
 
     def ended(self, call):
@@ -119,6 +118,13 @@ class Calls(Part):
                 if grant := _granted_by(decision):
                     self.reach("grant to a cancelled call")
                     self.require(grant in self._given_back, 8, "Nobody gave back {}.", grant)
+
+
+def outlasted_its_lease(call, now):
+    """A slow store is cause enough: six answers, each over a third of the lease, take two."""
+    terms = (getattr(job.command, "terms", job.command) for job in call.jobs)
+    leases = [each.lease / 1_000_000 for each in terms if hasattr(each, "lease")]
+    return bool(leases) and now - call.started > 2 * max(leases)
 
 
 def _lessee(decision):
