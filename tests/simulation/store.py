@@ -180,7 +180,9 @@ class Connection:
         self._scheduler.wait(self._weather.latency * (0.5 + self._world.dice.random()))
         while self._store.outage == "stuck" and self._scheduler.now < self._deadline:
             self._scheduler.wait(0.1)
-        if self._store.outage in ("down", "stuck") or self._weather.strikes(loss):
+        if self._store.outage in ("down", "stuck"):
+            raise Interrupted("the connection was cut")
+        if self._weather.strikes(loss):
             self._weather.note_cut()
             raise Interrupted("the connection was cut")
 

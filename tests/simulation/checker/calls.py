@@ -121,7 +121,7 @@ class Calls(Part):
 
 
 def outlasted_its_lease(call, now):
-    """A slow store is cause enough: six answers, each over a third of the lease, take two."""
+    """A client gives up after six answers, each later than a third of the lease: two leases."""
     terms = (getattr(job.command, "terms", job.command) for job in call.jobs)
     leases = [each.lease / 1_000_000 for each in terms if hasattr(each, "lease")]
     return bool(leases) and now - call.started > 2 * max(leases)
