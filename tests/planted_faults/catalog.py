@@ -55,6 +55,18 @@ _BUDGETS_AND_ENGINE = [
         "overtook",
     ),
     Fault(
+        "an-answered-resend-is-final",
+        [Swap("_using_up", "use_up", NO_OP)],
+        "http/test_late_requests.py",
+        "refused",
+    ),
+    Fault(
+        "a-late-try-only-repeats",
+        [Swap("_only_repeat", "grants_anew", returns(False))],
+        "http/test_late_requests.py",
+        "given_back",
+    ),
+    Fault(
         "keyless-resend",
         [Force("hold_under", "resent", False), Swap("hold_under", "peek", NO_OP)],
         "failures/test_lost_replies.py",
@@ -659,6 +671,7 @@ _PAYMENTS_AND_FRONTS = [
 
 _ALSO_SIMULATED = [
     *("delegation-lock", "freeze-lock", "receipts", "keyless-resend"),
+    *("an-answered-resend-is-final", "a-late-try-only-repeats"),
     *("give-back-on-cancel", "effect-lock", "effect-key", "doubt-after-a-crash"),
     *("only-the-latest-run-undoes", "claim-lock", "fence-check", "fenced-write"),
     *("resent-claim", "record-lock", "record-version", "rate-lock"),

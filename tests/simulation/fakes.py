@@ -127,6 +127,6 @@ def _seams(world):
     if world.guesses_eagerly:
         yield guesses, "_SHORTEST_RUN", 1
         yield guesses, "_LONGEST_RUN", 1
-    yield engine, "Batch", WitnessedBatch
+    yield engine, "Batch", partial(WitnessedBatch, world)
     yield batch, "Transaction", WitnessedTransaction
     yield batch, "Workspace", WitnessedWorkspace

@@ -7,7 +7,7 @@ from earmark._core.client.remote.transport import Remote
 from earmark._core.engine.batch import Batch
 from earmark._core.engine.engine import Engine
 from earmark._core.engine.jobs import Job
-from earmark._core.engine.receipts import Receipt
+from earmark._core.engine.receipts import Receipt, UsedUp
 from earmark._core.engine.transaction import Transaction, Workspace
 from earmark._features.cards.rows import CardRow
 
@@ -15,7 +15,7 @@ from earmark._features.cards.rows import CardRow
 class Decision:
     """A command or a query with its outcome. The store adds `now` if the transaction commits."""
 
-    is_repeat = is_resent = keeps_its_answer = False
+    is_repeat = is_resent = is_overtaken = keeps_its_answer = False
     events = ()
     deleted = ()
     """The keys of the rows that it removed."""
@@ -66,10 +66,25 @@ class WitnessedWorkspace(Workspace):
         self.steps.append((len(tx.events), draws))
         self.emitted += tx.events  # Its own `events` start afresh with each part that is written.
         self.deleted += [key for key, row in tx.written.items() if row is None]
-        self.keeps_its_answer = (Receipt, tx.request_id) in tx.written
+        receipt = tx.written.get((Receipt, tx.request_id))
+        self.keeps_its_answer |= bool(receipt and receipt.answer)
 
 
 class WitnessedBatch(Batch):
+    def __init__(self, world, *arguments):
+        super().__init__(*arguments)
+        self._world = world
+
+    def run(self, connection, **options):
+        """A caller whose request was repeated stands for a server's client, and acts like one."""
+        header, calls = super().run(connection, **options), self._world.checker.calls
+        for job, _ in self._jobs[: self._reached]:
+            if isinstance(job.error, UsedUp) and job in calls.repeated:
+                job.start_afresh()
+                calls.started_afresh(job, job.request_id)
+                self.put_off.append(job)
+        return header
+
     def _decide(self, space, job, habit):
         space.read, space.steps, space.deleted, space.emitted = [], [], [], []
         space.keeps_its_answer = False
@@ -81,6 +96,8 @@ class WitnessedBatch(Batch):
             decision.is_resent, decision.steps = job.resent, space.steps
             decision.events, decision.deleted = space.emitted, space.deleted
             decision.keeps_its_answer = space.keeps_its_answer
+            receipt = space.rows.get((Receipt, job.request_id))
+            decision.is_overtaken = bool(receipt) and not (job.resent or receipt.answer)
             transaction = space.connection.transaction
             transaction.decisions.append(decision)
             if job.error is None:
@@ -102,7 +119,9 @@ class WitnessedEngine(Engine):
                 # As when a client gives up on one server, which still has the request, for another.
                 first_copy = Job(job.command, job.caller, job.request_id)
                 world.dice.choice(world.processes).serve(first_copy)
+                world.checker.calls.repeated.add(job)
                 job.resent = call.was_repeated = True
+                job.may_be_overtaken = first_copy.may_be_overtaken = job.command.operation.is_grant
         super().submit(job, **options)
 
     def query(self, query, caller):
@@ -131,3 +150,11 @@ class WitnessedRemote(Remote):
         if call is not None and not job.resent:
             call.jobs.append(job)
         super().submit(job, **options)
+
+    def _take(self, job, answer):
+        is_final = super()._take(job, answer)
+        if answer.used_up:
+            checker, request = self._world.checker, self.request_id_of(job)
+            checker.calls.started_afresh(job, request)
+            checker.wire.sent(request, job)
+        return is_final

@@ -17,6 +17,7 @@ from earmark._core.access.tokens import CreateToken
 from earmark._core.client.backoff import obstacle_in
 from earmark._core.engine.engine import MAX_WAITING
 from earmark._core.engine.jobs import Idempotency, Job
+from earmark._core.engine.receipts import UsedUp
 from earmark._core.rows import Caller
 from earmark._core.values.amounts import encode_json
 from earmark._core.values.names import parse_actor, parse_key, parse_word, quoted
@@ -103,7 +104,8 @@ class Api:
             if outcome is not _PENDING and call.op in ROUTES:
                 self._context.call_metrics.note(call.op, error, started, call.traceparent)
             if error:
-                answers.append(Answer(problem=problem_for(error, self._ledger)))
+                problem = problem_for(error, self._ledger)
+                answers.append(Answer(problem=problem, used_up=isinstance(error, UsedUp)))
             else:
                 answers.append(
                     outcome if outcome is _PENDING else Answer(msgspec.Raw(encode_json(outcome)))
@@ -189,6 +191,7 @@ class Api:
         if isinstance(operation, CreateToken) and not operation.digest:
             raise Invalid("In a batch, a new token needs its digest.", field="digest")
         job = Job(operation, caller, id, call.resent)
+        job.may_be_overtaken = id is not None and route.operation.is_grant
         job.trace = parse_traceparent(call.traceparent) or job.trace
         same = _name_of(job.request_id, caller)
         earlier = self._under_way.get(same)

@@ -47,11 +47,15 @@ class Calls(Part):
         self._decisions = defaultdict(list)
         self._took_effect, self._requests = {}, {}
         self._cancelled, self._given_back = [], set()
+        self._callers_jobs = {}
+        self.repeated = set()
+        """The jobs of which another process has a copy."""
 
     def decided(self, decision):
         if decision.request is None or decision.command is None:
             return
         self._decisions[decision.request].append(decision)
+        self.reach("first try after its resend was answered", decision.is_overtaken)
         name, first = type(decision.command).__name__, self._took_effect.get(decision.request)
         kinds = {kind_of(event, decision) for event in decision.events}
         if name == "EndRun":  # If the clock jumps back, a repeat finds its lapsed claim alive.
@@ -66,13 +70,15 @@ class Calls(Part):
         if name == "Release" and decision.command.attempt is None:
             # One that only finds its hold overdue has its answer kept too.
             takes_effect |= any(event.ref == decision.command.id for event in decision.events)
+        if takes_effect and decision.command.operation.is_grant:
+            self._check_somebody_waits(decision)
         if first is None:
             if takes_effect or decision.keeps_its_answer:
                 self._took_effect[decision.request] = decision
             return
         self.reach("repeat of a command that took effect")
         if name in ("AskToProbe", *_STARTS) and takes_effect:
-            # An overtaken request has the lease again, so a late copy of its end may end that.
+            # A resend has the lease again, so a late copy of its end may end that.
             self._took_effect = {
                 request: each
                 for request, each in self._took_effect.items()
@@ -92,6 +98,13 @@ class Calls(Part):
         if is_heard and has_same_rights and not (name in _READ_AFRESH or is_keyless):
             answers = first.answer, decision.error or decision.answer
             self.require(answers[0] == answers[1], 3, "It answered {!r}, then {!r}.", *answers)
+
+    def _check_somebody_waits(self, decision):
+        """Only a caller that has heard nothing may be left with a grant that it doesn't know of."""
+        job = self._callers_jobs[decision.request]
+        has_heard = job.finished and not isinstance(job.error, Unavailable)
+        is_late = has_heard or self._requests[job] != decision.request
+        self.require(not is_late, 8, "{} was granted after its answer.", decision.command)
 
     def committed(self, decisions, events):
         emitted = [event for decision in decisions for event in decision.events]
@@ -135,7 +148,15 @@ class Calls(Part):
 
     def submitted(self, job, request):
         self._requests[job] = request
+        self._callers_jobs.setdefault(request, job)
         self._given_back.add(_ended_by(job.command))
+
+    def started_afresh(self, job, request):
+        """Under its new id it may get a lease that has ended again, and nothing else."""
+        self.reach("request that was used up")
+        if first := self._took_effect.get(self._requests[job]):
+            self._took_effect[request] = first
+        self.submitted(job, request)
 
     def drop_tracebacks(self):
         for job in self._requests:

@@ -80,8 +80,9 @@ class Tools(Part):
         name = type(command).__name__
         if name == "NoteRead" and error is None:
             self.require(actor not in self.paused(), _PROMISE, "{} read during its pause.", actor)
-        # A resend is left out, since its first try may have been counted.
-        is_new = name in ("StartToolCall", "NoteRead") and command.is_new and not decision.is_resent
+        # A resend's first try may have been counted, and nobody waits for one that it overtook.
+        is_left_out = decision.is_resent or decision.is_overtaken
+        is_new = name in ("StartToolCall", "NoteRead") and command.is_new and not is_left_out
         counts = error is None or (isinstance(error, Refused) and not isinstance(error, Frozen))
         if is_new and counts:
             self._count(actor, command, decision)

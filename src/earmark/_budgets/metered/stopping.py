@@ -75,6 +75,10 @@ class TakeStop(Command[StopAttempt | None], frozen=True):
     def repeats_safely(self) -> bool:
         return True  # The row names the request; a stored answer could outlive its lease.
 
+    def grants_anew(self, tx: Tx) -> bool:
+        """The journal has only the first try to stop, and any call may book an hour."""
+        return any(old and new and old.turn != new.turn for old, new in tx.changed(MeteredRow))
+
 
 class RenewStop(Command[bool], frozen=True):
     id: args.Word

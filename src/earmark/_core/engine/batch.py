@@ -10,7 +10,7 @@ from earmark._core.engine.friction import FrictionCounter
 from earmark._core.engine.guesses import Guesses, is_near_a_deadline
 from earmark._core.engine.jobs import Idempotency, Job
 from earmark._core.engine.prefetch import Prefetch, Prefetches
-from earmark._core.engine.receipts import Receipt, first_answer, keep_answer
+from earmark._core.engine.receipts import Receipt, first_answer, keep_answer, use_up, used_up
 from earmark._core.engine.transaction import NeedsLock, Transaction, Workspace
 from earmark._core.operations import SLOW_SECONDS, Command
 from earmark._core.rows import (
@@ -133,7 +133,7 @@ class Batch:
             for job, _ in self._jobs:
                 keys.update(job.command.likely_rows(self._ledger_id))
                 keys.update(job.command.actor_rows(job.caller.actor))
-                if job.resent or job.idempotency:
+                if job.resent or job.may_be_overtaken or job.idempotency:
                     keys.add((Receipt, job.idempotency.key if job.idempotency else job.request_id))
                 if job.caller.token:
                     keys.add((TokenRow, token_id(job.caller.token)))
@@ -199,6 +199,8 @@ class Batch:
             raise  # The store failed under the rule, and the transaction with it.
         except EarmarkError as refusal:
             job.error = refusal.with_traceback(None)
+        if job.may_be_overtaken and job.resent and self._is_answered(job):
+            space.keep(_using_up(space, job))
         if job.error or not (tx.written or tx.events):
             space.suits_a_guess = False  # A refusal or a repeated answer needs the real time.
         if prefetch and tx.chains and tx.chains != prefetch.chains:
@@ -206,6 +208,17 @@ class Batch:
         if prefetch and tx.added:
             prefetch.forget([type(row).key_of(row) for row in tx.added])
         return True
+
+    def _is_answered(self, job: Job[Any]) -> bool:
+        """A bad token is refused in every try, and must leave nothing behind."""
+        return job not in self.put_off and not getattr(job.error, "bad_token", False)
+
+
+def _using_up(space: Workspace, job: Job[Any]) -> Transaction:
+    """Apart from the rule's writes, which are dropped if it refuses."""
+    tx = Transaction(space, job.caller, job.request_id)
+    use_up(tx)
+    return tx
 
 
 def _locks_of(job: Job[Any], prefetch: Prefetch | None) -> Locks:
@@ -223,14 +236,24 @@ def _answer(job: Job[Any], tx: Transaction) -> Any:
         admit(command, tx)
     if job.idempotency:
         return _answer_once(command, job.idempotency, tx)
-    if command.repeats_safely():
+    needs_receipt = not command.repeats_safely()
+    if not (needs_receipt or job.may_be_overtaken):
         return run_rule(command, tx)
-    # A first try that its resend has overtaken finds the receipt at hand, or else collides with it.
-    if receipt := (tx.get if job.resent else tx.peek)(Receipt, job.request_id):
-        return first_answer(command, receipt)
+    # Any other first try that is overtaken finds the receipt at hand, or else collides with it.
+    read = tx.get if job.resent or job.may_be_overtaken else tx.peek
+    if receipt := read(Receipt, job.request_id):
+        return first_answer(command, receipt) if receipt.answer else _only_repeat(command, tx)
     answer = run_rule(command, tx)
-    if tx.written or tx.events:
+    if needs_receipt and (tx.written or tx.events):
         keep_answer(tx, answer)
+    return answer
+
+
+def _only_repeat(command: Command[Any], tx: Transaction) -> Any:
+    tx.resent = True
+    answer = run_rule(command, tx)
+    if command.grants_anew(tx):
+        raise used_up()
     return answer
 
 

@@ -49,6 +49,7 @@ class Job(Generic[T]):
         "finished",
         "found_locks",
         "idempotency",
+        "may_be_overtaken",
         "queued",
         "request_id",
         "resent",
@@ -73,6 +74,8 @@ class Job(Generic[T]):
         self.request_id = request_id or new_request_id()
         self.resent = resent
         """An earlier try may have been committed."""
+        self.may_be_overtaken = False
+        """It asks for a grant, and its caller may already have heard the answer to another try."""
         self.trace = TRACEPARENT.get()
         """The `traceparent` of the call that it belongs to."""
         self.idempotency: Idempotency | None = None
@@ -89,6 +92,10 @@ class Job(Generic[T]):
 
     def is_given_up(self, now: float) -> bool:
         return self.deadline <= now or (self.withdrawn and not self.resent)
+
+    def start_afresh(self) -> None:
+        """It stays `resent`, so that it is still heard if it repeats a lease of the old request."""
+        self.request_id, self.error = new_request_id(), None
 
     def wait(self) -> T:
         if not self.finished:

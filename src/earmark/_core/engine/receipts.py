@@ -8,6 +8,7 @@ from earmark._core.engine.jobs import Idempotency
 from earmark._core.operations import Command
 from earmark._core.rows import Row, Scan, Tx
 from earmark._core.values.times import DAY, Micros
+from earmark.errors import KeyConflict
 
 KEPT_FOR = DAY
 
@@ -19,6 +20,7 @@ class Receipt(Row, frozen=True, gc=False):
     request: str
     at: Micros
     answer: str
+    """If it is empty, the receipt only says that a resend was answered."""
     fingerprint: str | None = None
     first: str | None = None
     """With these two, `request` stands for a caller's idempotency key, first used by `first`."""
@@ -37,6 +39,14 @@ class OldReceipts(Scan[Receipt], frozen=True):
         return True
 
 
+class UsedUp(KeyConflict):
+    """Nobody may be waiting for this try, so its grant might never be given back."""
+
+
+def used_up() -> UsedUp:
+    return UsedUp("This request was answered before, and gets no new grant. Send it with a new id.")
+
+
 def first_answer(command: Command[Any], receipt: Receipt) -> Any:
     return msgspec.json.decode(receipt.answer, type=command.operation.answer)
 
@@ -44,9 +54,19 @@ def first_answer(command: Command[Any], receipt: Receipt) -> Any:
 def keep_answer(tx: Tx, answer: object, under: Idempotency | None = None) -> None:
     text = msgspec.json.encode(answer).decode()
     if under is None:
-        tx.put(Receipt(tx.request_id, tx.now, text))
+        _keep(tx, Receipt(tx.request_id, tx.now, text))
     else:
-        tx.put(Receipt(under.key, tx.now, text, under.fingerprint, tx.request_id))
+        _keep(tx, Receipt(under.key, tx.now, text, under.fingerprint, tx.request_id))
+
+
+def use_up(tx: Tx) -> None:
+    """From now on, a try of this request can only repeat what it was granted."""
+    if tx.get(Receipt, tx.request_id) is None:
+        _keep(tx, Receipt(tx.request_id, tx.now, ""))
+
+
+def _keep(tx: Tx, new: Receipt) -> None:
+    tx.put(new)
     # One request in 256 clears up to twice that many, so old receipts need no sweeper.
     if tx.request_id.endswith("00"):
         for receipt in tx.scan(OldReceipts(tx.now - KEPT_FOR)):

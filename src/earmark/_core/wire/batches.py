@@ -31,11 +31,15 @@ class Batch(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Answer(Struct, frozen=True, omit_defaults=True):
-    """With `pending`, the call waits for a lock: send it again to hear how it ended."""
+    """With `pending`, the call waits for a lock: send it again to hear how it ended.
+
+    With `used_up`, its `id` was answered before and gets no new grant: send it with a new one.
+    """
 
     result: Raw = field(default_factory=lambda: Raw(b"null"))
     problem: dict[str, Any] | None = None
     pending: bool = False
+    used_up: bool = False
 
 
 class Answers(Struct, frozen=True):

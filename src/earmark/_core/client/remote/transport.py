@@ -190,6 +190,10 @@ class Remote:
             mark([job], _PENDING, resent=True)
             (self._stops if job.command.operation.queue == "stop" else self._blocked).add(job)
             return False
+        if answer.used_up:
+            job.start_afresh()
+            self._lane_for(job).add(job)
+            return False
         wait = seconds_to_wait(answer.problem)
         if wait and (until := time.monotonic() + wait) < job.deadline:
             job.trouble, self._limited_until = "your token is over its rate limit", until

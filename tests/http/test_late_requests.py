@@ -1,0 +1,115 @@
+"""A slow server decides a first try when its client has heard the answer to a resend."""
+
+from contextlib import closing
+
+import pytest
+
+import earmark
+from tests.support.ledgers import figures
+from tests.support.relay import Relay
+from tests.support.stores import on_sqlite
+
+FIVE = {"envelope": "p", "amount": 5}
+TERMS = {"secret": "s" * 16}
+
+
+@pytest.fixture(autouse=True)
+def envelope(operator):
+    operator.envelopes.set("p", cap=100)
+
+
+@pytest.fixture
+def send(api):
+    def send(operation, arguments, *, resent, id="a" * 32):
+        call = {"op": operation, "args": arguments, "id": id, "resent": resent}
+        [answer] = api.batch(call).json()["answers"]
+        return answer
+
+    return send
+
+
+@pytest.mark.parametrize(
+    "operation, arguments",
+    [
+        ("reserve", FIVE),
+        ("reserve", FIVE | {"key": "job"}),
+        ("delegate", {"path": "p/sub", "amount": 5}),
+        ("effects/start", {"key": "mail", "spend": FIVE}),
+        ("metered/reserve", {"envelope": "p", "per_hour": 5, "max_runtime": 60, "reaper": "r"}),
+    ],
+    ids=["hold", "hold with a key", "delegation", "effect", "metered hold"],
+)
+def test_what_was_refused_is_not_granted_later(send, operator, operation, arguments):
+    blocker = operator.reserve("p", 100)
+    assert send(operation, arguments, resent=True)["problem"]["title"] == "NoRoom"
+    blocker.release()
+    journal = operator.journal()
+
+    late = send(operation, arguments, resent=False)
+
+    assert (late["used_up"], late["problem"]["title"]) == (True, "KeyConflict")
+    assert operator.journal() == journal and figures(operator, "p") == (0, 0, 100)
+    assert "problem" not in send(operation, arguments, resent=False, id="b" * 32)
+
+
+def test_a_claim_that_was_given_back_is_not_taken_again(api, send, operator):
+    take = {"name": "row", "terms": TERMS}
+    grant = send("claims/take", take, resent=True)["result"]
+    assert send("claims/take", take, resent=False)["result"]["fence"] == grant["fence"]
+    api.answer("claims/end", {"claim": {"name": "row", "fence": grant["fence"]} | TERMS})
+
+    assert send("claims/take", take, resent=False)["used_up"]
+    assert operator.claims.list() == []
+
+
+def test_an_effect_that_was_called_off_is_not_started_again(api, send, operator):
+    start = {"key": "mail", "runner": "a runner"}
+    run = send("effects/start", start, resent=True)["result"]["run"]
+    api.answer("effects/end", {"run": run, "outcome": "not_done"})
+    next_run = api.answer("effects/start", {"key": "mail"})["run"]
+    api.answer("effects/end", {"run": next_run, "outcome": "not_done"})
+
+    assert send("effects/start", start, resent=False)["used_up"]
+    assert operator.act("mail", lambda act: "sent") == "sent"
+
+
+def test_a_loan_that_was_given_back_is_not_made_again(api, send, operator):
+    operator.credentials.put("mailer", "sk-1")
+    loan = send("credentials/borrow", {"name": "mailer"}, resent=True)["result"]
+    api.answer("credentials/return", {"name": "mailer", "id": loan["id"]})
+
+    late = send("credentials/borrow", {"name": "mailer"}, resent=False)
+    assert late["used_up"] and "sk-1" not in str(late)
+
+
+def test_a_try_to_stop_that_was_put_off_is_not_leased_again(api, send, operator, clock):
+    hold = operator.metered.reserve("p", 5, 3600, reaper="cloud")
+    api.answer("metered/stop", {"id": hold.id})
+    take = {"id": hold.id, "reapers": ["cloud"]}
+    turn = send("reapers/take", take, resent=True)["result"]["id"]
+    assert send("reapers/take", take, resent=False)["result"]["id"] == turn
+    api.answer("reapers/put-off", {"id": hold.id, "turn": turn, "failure": "TimeoutError"})
+    clock.advance(60)
+
+    assert send("reapers/take", take, resent=False)["used_up"]
+    assert send("reapers/take", take, resent=False, id="b" * 32)["result"]["id"] != turn
+
+
+def test_a_late_try_repeats_a_grant_that_stands(send, operator):
+    hold = send("reserve", FIVE, resent=True)["result"]
+    for resent in (False, True):
+        assert send("reserve", FIVE, resent=resent)["result"]["id"] == hold["id"]
+    assert figures(operator, "p") == (0, 5, 95)
+
+
+@on_sqlite
+def test_a_client_that_never_heard_the_refusal_asks_afresh(server, operator):
+    blocker = operator.reserve("p", 100)
+    with (
+        closing(Relay(f"{server.url}/")) as relay,
+        earmark.connect(relay.url, token=server.token) as em,
+    ):
+        relay.lose_reply(b"NoRoom", then=lambda: relay.lose_reply(b"NoRoom", then=blocker.release))
+        hold = em.reserve("p", 5)
+        assert relay.replies_lost == 2
+        assert [each.id for each in operator.holds.list(state="held")] == [hold.id]
