@@ -253,6 +253,34 @@ def test_a_delegation_from_the_period_before_counts_against_the_overrun(admin, h
     assert agent.book("t/a", 500).unconfirmed == 500 - (11 - 4)
 
 
+def test_such_a_delegation_counts_against_a_run_too(admin, holder_of, clock):
+    admin.envelopes.set("t/a", cap=10, period="day")
+    admin.delegate("t/a", "worker", 4, ttl="2d")
+    clock.set("2030-04-01T23:59:59Z")
+    holder_of("spend:t/a").metered.reserve("t/a", 3600, "1s", reaper="nobody")
+    clock.advance("501s")
+
+    assert spent(admin, "t") == [1 + 11 - 4]
+    admin.metered.reap({"other": print})
+    assert admin.status("t/a").unconfirmed == 500 - (11 - 4)
+
+
+def test_such_a_delegation_counts_against_a_bill_too(admin, holder_of, files, clock):
+    admin.envelopes.set("t", period="day")
+    admin.credits.grant("t", 10, key="welcome")
+    admin.delegate("t/b", "worker", 40, ttl="2d")
+    clock.advance("1d")
+
+    def reconcile(amount, **options):
+        bill = files.focus(("2030-04-02T00:00:00Z", amount), period="2030-04")
+        holder_of("manage:t/a").reconcile(bill, "t/a", unmatched="add", **options)
+
+    for dry_run in (True, False):
+        with takes_others_room():
+            reconcile(82, dry_run=dry_run)
+    reconcile(110 + 11 - 40)
+
+
 def test_a_workers_claim_stops_only_its_delegation(admin, holder_of, server):
     lead = holder_of("spend:t")
     sub = lead.delegate("t", "worker", 20)

@@ -1,6 +1,6 @@
 """Sets the unused part of a delegation aside anew when a period above it ends.
 
-Like expiry it needs no sweeper: it comes before the first grant that could take that room.
+Like expiry it needs no sweeper: it comes before the first grant or spend that could take that room.
 """
 
 from functools import lru_cache, partial
@@ -38,10 +38,23 @@ def _counted_before(path: str, since: Micros) -> DelegationsCountedBefore:
 
 
 def carry_over_before_grant(tx: Tx, place: Place) -> None:
+    """In a step of its own, which stands although the grant is refused."""
+    if ids := _next_behind(tx, place):
+        raise RunFirst(partial(carry_over, ids=ids))
+
+
+def carry_over_in_passing(tx: Tx, place: Place) -> None:
+    """Within the rule, for one that may itself be housekeeping or a read."""
+    for tree in place.everywhere:
+        while ids := _next_behind(tx, tree):
+            carry_over(tx, ids)
+
+
+def _next_behind(tx: Tx, place: Place) -> list[str]:
     # A worker whose own delegation is up to date has its room, and needn't lock the branch.
     if place.delegations:
         if not is_behind(tx, place, tx.need(DelegationRow, place.delegations[-1])):
-            return
+            return []
         lock_branch(tx, place)
     latest = 0
     for envelope in place.envelopes:
@@ -49,7 +62,8 @@ def carry_over_before_grant(tx: Tx, place: Place) -> None:
             latest = since
             if rows := tx.scan(_counted_before(envelope.path, since)):
                 lock_tree(tx, place.root)
-                raise RunFirst(partial(carry_over, ids=[row.id for row in rows]))
+                return [row.id for row in rows]
+    return []
 
 
 def is_behind(tx: Tx, place: Place, row: DelegationRow) -> bool:

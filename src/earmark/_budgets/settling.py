@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from earmark._budgets.access import guard_settling, require_spending, visible_hold
 from earmark._budgets.also import Also, locks_of, place_for_spend
 from earmark._budgets.card_holds import leave_to_card, refuse_unless_reserved
-from earmark._budgets.carry_over import carry_over_before_grant
 from earmark._budgets.corrections import Correction, precedes_a_refund, recount_corrections
 from earmark._budgets.counting import Move, post
 from earmark._budgets.events import (
@@ -28,13 +27,12 @@ from earmark._budgets.holds import NewHold, OnHold, Release, description, new_ro
 from earmark._budgets.keys import is_repeat
 from earmark._budgets.metered.ids import refuse_if_metered
 from earmark._budgets.padding import note_outcome
-from earmark._budgets.places import Place, find_hold, hold_under, lock_branch, lock_tree, payer_at
+from earmark._budgets.places import Place, find_hold, hold_under, lock_tree, payer_at
 from earmark._budgets.refund_check import refuse_foreign_refund
 from earmark._budgets.rows import OPEN_STATES, EnvelopeRow, HoldRow
 from earmark._budgets.unconfirmed import (
     Reported,
     alert_unconfirmed,
-    may_pass_reach,
     refuse_usage_beyond_reach,
     unconfirmed_part,
 )
@@ -264,11 +262,8 @@ def _settle_as_stated(
 
 
 def _unconfirmed_part(tx: Tx, place: Place, hold: HoldRow, uncovered: Units) -> Units:
-    if hold.requested < 0 or not (tx.token and may_pass_reach(tx, tx.token, place, uncovered)):
+    if hold.requested < 0 or tx.token is None:
         return 0
-    lock_branch(tx, place)
-    for tree in place.everywhere:
-        carry_over_before_grant(tx, tree)
     spend = Reported(uncovered, hold.granted_at, hold.payer, hold.unconfirmed, hold.is_booking)
     if part := unconfirmed_part(tx, tx.token, place, spend):
         clear_overdue(tx, place.root)  # The room that this frees is within its reach.

@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from earmark._budgets.carry_over import carry_over_in_passing
+from earmark._budgets.credits.drawing import draw_credits
 from earmark._budgets.events import ALERT_UNCONFIRMED
 from earmark._budgets.gauges import Gauge, read_gauges
-from earmark._budgets.places import Place, lock_branch, place_above
+from earmark._budgets.places import Place, lock_branch, place_above, place_of
 from earmark._budgets.rows import CounterRow, DelegationRow, EnvelopeRow, HoldRow, Labels
 from earmark._budgets.usage.rows import UsageRow
 from earmark._core.rows import Columns, Lookup, TokenRow, Tx
@@ -48,7 +50,7 @@ class Reported(NamedTuple):
     is_booking: bool = False
 
 
-def may_pass_reach(tx: Tx, token: TokenRow, place: Place, uncovered: Units) -> bool:
+def _may_pass_reach(tx: Tx, token: TokenRow, place: Place, uncovered: Units) -> bool:
     if uncovered <= 0 or all(_answers_for_tree(token, each.root) for each in place.everywhere):
         return False
     return not place.delegations or uncovered > tx.need(DelegationRow, place.delegations[-1]).unused
@@ -56,9 +58,10 @@ def may_pass_reach(tx: Tx, token: TokenRow, place: Place, uncovered: Units) -> b
 
 def unconfirmed_part(tx: Tx, token: TokenRow | None, place: Place, spend: Reported) -> Units:
     """How much of the spend is beyond the token's reach."""
-    if token is None or not may_pass_reach(tx, token, place, spend.uncovered):
+    if token is None or not _may_pass_reach(tx, token, place, spend.uncovered):
         return 0
     lock_branch(tx, place)
+    carry_over_in_passing(tx, place)
     reach = _reach(tx, token, place, spend)
     return 0 if reach is None else max(0, spend.uncovered - reach)
 
@@ -73,11 +76,12 @@ def refuse_usage_beyond_reach(tx: Tx, token: TokenRow) -> None:
     """A token's bill or usage table is only its word too, so it has the reach of a booking."""
     if not tx.changed(UsageRow) and not any(_was_billed(*pair) for pair in tx.changed(HoldRow)):
         return
-    for before, counter in tx.changed(CounterRow):
-        if counter is None or _answers_for_tree(token, root_of(counter.envelope)):
-            continue
-        rise = counter.total + counter.held - (before.total + before.held if before else 0)
-        if rise <= 0 or (gauge := _gauge_of(tx, counter)) is None or not _binds(gauge, token):
+    rises = _rises_in_shared_trees(tx, token)
+    for path in dict.fromkeys(counter.envelope for counter, _ in rises):
+        carry_over_in_passing(tx, place_of(tx, path, None))
+    draw_credits(tx)  # The rule's own follow-up is over.
+    for counter, rise in rises:
+        if (gauge := _gauge_of(tx, counter)) is None or not _binds(gauge, token):
             continue
         reach = 0 if counter.starts_at > tx.now + DAY else _left_of(gauge, rise)
         if rise > reach:
@@ -87,6 +91,15 @@ def refuse_usage_beyond_reach(tx: Tx, token: TokenRow) -> None:
                 f"others share, and your token can vouch for only {show_units(reach, unit)} {unit} "
                 f"there. That needs manage:{gauge.path}"
             )
+
+
+def _rises_in_shared_trees(tx: Tx, token: TokenRow) -> list[tuple[CounterRow, Units]]:
+    changes = (
+        (counter, counter.total + counter.held - (before.total + before.held if before else 0))
+        for before, counter in tx.changed(CounterRow)
+        if counter and not _answers_for_tree(token, root_of(counter.envelope))
+    )
+    return [(counter, change) for counter, change in changes if change > 0]
 
 
 def _was_billed(before: HoldRow | None, hold: HoldRow | None) -> bool:
