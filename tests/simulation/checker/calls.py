@@ -3,7 +3,7 @@
 from collections import defaultdict
 from sqlite3 import IntegrityError
 
-from earmark import EarmarkError, NotDone, Unavailable
+from earmark import EarmarkError, Forbidden, NotDone, Unavailable
 from tests.simulation.checker.part import Part, kind_of
 from tests.simulation.scheduler import Cancelled
 
@@ -94,8 +94,9 @@ class Calls(Part):
         if is_heard and is_keyless and not decision.caller.token:
             self.require(not decision.error, 3, "It was granted, and then {!r}.", decision.error)
         # A spool's line may go out with an admin's token, and again with the agent's own.
-        has_same_rights = decision.caller.token == first.caller.token
-        if is_heard and has_same_rights and not (name in _READ_AFRESH or is_keyless):
+        may_lack_rights = decision.caller.token != first.caller.token
+        is_heard &= not (may_lack_rights and isinstance(decision.error, Forbidden))
+        if is_heard and not (name in _READ_AFRESH or is_keyless):
             answers = first.answer, decision.error or decision.answer
             self.require(answers[0] == answers[1], 3, "It answered {!r}, then {!r}.", *answers)
 
