@@ -5,6 +5,8 @@ import asyncio
 import pytest
 
 import earmark
+from earmark._core.values.amounts import ONE
+from earmark._features.model_calls.holds import ReserveCall
 from tests.support.relay import COMMITTED
 from tests.support.stalls import in_one_batch
 from tests.support.stores import on_postgres
@@ -52,12 +54,28 @@ def test_a_grant_stands_though_a_freeze_comes_before_the_resend(em, lead, relay,
     assert figures(lead) == (0, 4)
 
 
-def test_a_grant_stands_though_a_label_becomes_necessary_before_the_resend(em, lead, relay):
-    lead.envelopes.set("teams")
-    relay.lose_reply(COMMITTED, then=lambda: lead.envelopes.set("org", also="teams/{team}"))
+def reserve_call(em, path, amount):
+    return em._link.run(em._send(ReserveCall(path, *[amount * ONE] * 3))).hold
 
-    assert em.reserve("org/team", 4).state == "held"
+
+@pytest.mark.parametrize("reserve", [earmark.Client.reserve, reserve_call])
+@pytest.mark.parametrize("setting", [{"also": "teams/{team}"}, {"approve_above": 1}])
+def test_a_grant_stands_though_terms_change_before_the_resend(em, lead, relay, reserve, setting):
+    lead.envelopes.set("teams")
+    relay.lose_reply(COMMITTED, then=lambda: lead.envelopes.set("org", **setting))
+
+    assert reserve(em, "org/team", 4).state == "held"
     assert figures(lead) == (0, 4)
+
+
+@pytest.mark.parametrize("spend", [earmark.Client.reserve, earmark.Client.book, reserve_call])
+def test_a_resend_makes_no_envelope_that_its_spend_does_not_count_in(em, lead, relay, spend):
+    lead.plans.set("basic", cap=5)
+    lead.envelopes.set("users", default_plan="basic")
+    relay.lose_reply(COMMITTED, then=lambda: lead.envelopes.set("org", also="users/{actor}"))
+
+    assert spend(em, "org/team", 4).amount == 4
+    assert len(kinds(lead)) == 1
 
 
 def test_the_reply_to_the_resend_is_lost_too(em, lead, relay):

@@ -27,7 +27,7 @@ from earmark._budgets.holds import NewHold, OnHold, Release, description, new_ro
 from earmark._budgets.keys import is_repeat
 from earmark._budgets.metered.ids import refuse_if_metered
 from earmark._budgets.padding import note_outcome
-from earmark._budgets.places import Place, find_hold, hold_under, lock_tree, payer_at
+from earmark._budgets.places import Place, find_hold, hold_under, lock_tree, payer_at, place_of_hold
 from earmark._budgets.refund_check import refuse_foreign_refund
 from earmark._budgets.rows import OPEN_STATES, EnvelopeRow, HoldRow
 from earmark._budgets.unconfirmed import (
@@ -388,13 +388,14 @@ def _guard_book(command: Book, tx: Tx, token: TokenRow) -> None:
 @operation("book", guard=_guard_book, rate_limited=False)
 def book(command: Book, tx: Tx) -> HoldInfo:
     """Record spend that has happened. A negative amount is a refund."""
+    id, earlier = hold_under(tx, command.path, command.key)
+    if earlier is not None:  # The settings may have changed since, and they don't matter to it.
+        place = place_of_hold(tx, earlier)
+        refuse_other_use(tx, command, earlier, place, booking=True)
+        return earlier.info(place.unit, tx.now, replayed=command.key is not None)
     place = place_for_spend(tx, command.path, command.labels, command.also, has_happened=True)
     if command.amount < 0 and tx.token:
         _require_managing_others(tx.token, place)
-    id, earlier = hold_under(tx, command.path, command.key)
-    if earlier is not None:
-        refuse_other_use(tx, command, earlier, place, booking=True)
-        return earlier.info(place.unit, tx.now, replayed=command.key is not None)
     at = tx.now if command.at is None else command.at
     if at > tx.now + DAY:
         raise Invalid(

@@ -11,7 +11,14 @@ from earmark._budgets.access import require_spending
 from earmark._budgets.also import place_for_spend
 from earmark._budgets.gauges import approval_threshold, read_gauges
 from earmark._budgets.holds import Release, Reserve, reserve
-from earmark._budgets.places import path_locks, payer_at, tree_locks
+from earmark._budgets.places import (
+    Place,
+    hold_under,
+    path_locks,
+    payer_at,
+    place_of_hold,
+    tree_locks,
+)
 from earmark._budgets.rows import HoldRow
 from earmark._core import args
 from earmark._core.operations import Command, operation
@@ -132,6 +139,9 @@ def _guard_reserve_call(command: ReserveCall, tx: Tx, token: TokenRow) -> None:
 @operation("calls/reserve", guard=_guard_reserve_call, grant=True)
 def reserve_call(command: ReserveCall, tx: Tx) -> CallAdmission:
     """Reserve a model call's worst case or a smaller amount, or say that it should wait."""
+    if earlier := hold_under(tx, command.path, None)[1]:  # The settings may no longer fit it.
+        place = place_of_hold(tx, earlier)
+        return _admission(tx, place, earlier.info(place.unit, tx.now))
     place = place_for_spend(tx, command.path, command.labels)
     if (threshold := approval_threshold(place)) is not None and command.amount > threshold:
         if command.is_rough and command.enough > threshold:
@@ -150,6 +160,10 @@ def reserve_call(command: ReserveCall, tx: Tx) -> CallAdmission:
         hold = None if command.is_rough else _reserve_what_is_left(tx, command)
     if hold and (recent := command.recent):  # A call that waits is counted when it goes ahead.
         watch(tx, Watched(command.path, recent.repeats(), recent.spent, place.unit))
+    return _admission(tx, place, hold)
+
+
+def _admission(tx: Tx, place: Place, hold: HoldInfo | None) -> CallAdmission:
     gauges = read_gauges(tx, place, tx.now, payer_at(tx, place))
     left = [max(0, g.cap - g.spent) for g in gauges if g.enforce and g.cap is not None]
     room = [g.room for g in gauges if g.enforce and g.room is not None]
