@@ -73,13 +73,38 @@ def test_an_effect_that_was_called_off_is_not_started_again(api, send, operator)
     assert operator.act("mail", lambda act: "sent") == "sent"
 
 
-def test_a_loan_that_was_given_back_is_not_made_again(api, send, operator):
+@pytest.mark.parametrize("end", ["given back", "lapsed"])
+def test_a_loan_that_has_ended_is_not_made_again(api, send, operator, clock, end):
     operator.credentials.put("mailer", "sk-1")
     loan = send("credentials/borrow", {"name": "mailer"}, resent=True)["result"]
-    api.answer("credentials/return", {"name": "mailer", "id": loan["id"]})
+    assert send("credentials/borrow", {"name": "mailer"}, resent=True)["result"] == loan
+    if end == "lapsed":
+        clock.advance("1h")
+    else:
+        api.answer("credentials/return", {"name": "mailer", "id": loan["id"]})
 
     late = send("credentials/borrow", {"name": "mailer"}, resent=False)
     assert late["used_up"] and "sk-1" not in str(late)
+
+
+def test_a_probe_is_renewed_but_not_begun_again(api, send):
+    probe = {"name": "fact", "prober": "a prober"}
+    for _ in range(2):
+        assert "problem" not in send("facts/start-probe", probe, resent=True)
+    api.answer("facts/tend-probe", probe)
+
+    assert send("facts/start-probe", probe, resent=False)["used_up"]
+
+
+def test_a_refresh_that_was_called_off_is_not_begun_again(api, send, operator):
+    operator.credentials.put("login", "sk-1")
+    refresh = {"name": "login", "refresher": "a refresher"}
+    for _ in range(2):
+        answer = send("credentials/start-refresh", refresh | {"version": 1}, resent=True)
+        assert answer["result"] == "yours"
+    api.answer("credentials/end-refresh", refresh | {"unused": True})
+
+    assert send("credentials/start-refresh", refresh | {"version": 1}, resent=False)["used_up"]
 
 
 def test_a_try_to_stop_that_was_put_off_is_not_leased_again(api, send, operator, clock):
@@ -100,6 +125,26 @@ def test_a_late_try_repeats_a_grant_that_stands(send, operator):
     for resent in (False, True):
         assert send("reserve", FIVE, resent=resent)["result"]["id"] == hold["id"]
     assert figures(operator, "p") == (0, 5, 95)
+
+
+def test_a_repeat_that_comes_upon_a_new_period_is_still_a_repeat(send, operator, clock):
+    operator.envelopes.set("p", period="day", rollover=100)
+    clock.set("2030-04-01T23:59:58Z")
+    call = FIVE | {"enough": 5, "at_least": 5}
+    hold = send("calls/reserve", call, resent=True)["result"]["hold"]
+    clock.advance(3)
+
+    assert send("calls/reserve", call, resent=True)["result"]["hold"] == hold
+
+
+@on_sqlite
+def test_a_forbidden_call_uses_up_nothing(api, operator):
+    own, other = (api.with_token(operator.tokens.create(x, "spend:p").token) for x in "ab")
+    call = {"op": "reserve", "args": FIVE, "id": "a" * 32, "actor": "a"}
+    [refused] = other.batch(call | {"resent": True}).json()["answers"]
+    [granted] = own.batch(call).json()["answers"]
+
+    assert (refused["problem"]["title"], granted["result"]["state"]) == ("Forbidden", "held")
 
 
 @on_sqlite

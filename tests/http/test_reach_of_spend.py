@@ -265,6 +265,25 @@ def test_such_a_delegation_counts_against_a_run_too(admin, holder_of, clock):
     assert admin.status("t/a").unconfirmed == 500 - (11 - 4)
 
 
+@pytest.mark.parametrize("way", ["booking", "run"])
+def test_the_credits_of_such_a_delegation_move_with_it(admin, holder_of, clock, way):
+    admin.envelopes.set("t", cap=1000)
+    admin.envelopes.set("t/a", cap=10, period="day")
+    admin.credits.grant("t/a", 100, key="welcome")
+    admin.delegate("t/a", "worker", 60, ttl="2d")
+    agent = holder_of("spend:t/a")
+    clock.set("2030-04-01T23:59:59Z")
+    if way == "run":
+        agent.metered.reserve("t/a", 3600, "1s", reaper="nobody")
+    clock.advance("41s")
+    if way == "booking":
+        agent.book("t/a", 40)
+
+    [seen] = spent(admin, "t")
+    admin.metered.reap({"other": print})
+    assert spent(admin, "t") == [seen] == [41 if way == "run" else 40]
+
+
 def test_such_a_delegation_counts_against_a_bill_too(admin, holder_of, files, clock):
     admin.envelopes.set("t", period="day")
     admin.credits.grant("t", 10, key="welcome")

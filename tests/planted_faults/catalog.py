@@ -62,7 +62,7 @@ _BUDGETS_AND_ENGINE = [
     ),
     Fault(
         "a-late-try-only-repeats",
-        [Swap("_only_repeat", "grants_anew", returns(False))],
+        [Wrap("refuse_if_used_up", NO_OP)],
         "http/test_late_requests.py",
         "given_back",
     ),

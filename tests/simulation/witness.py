@@ -7,8 +7,9 @@ from earmark._core.client.remote.transport import Remote
 from earmark._core.engine.batch import Batch
 from earmark._core.engine.engine import Engine
 from earmark._core.engine.jobs import Job
-from earmark._core.engine.receipts import Receipt, UsedUp
+from earmark._core.engine.receipts import Receipt
 from earmark._core.engine.transaction import Transaction, Workspace
+from earmark._core.rows import UsedUp
 from earmark._features.cards.rows import CardRow
 
 

@@ -4,7 +4,7 @@ from functools import partial
 
 from earmark._budgets import refusals
 from earmark._budgets.approvals import Purpose, ask_for_approval, find_approval, use_approval
-from earmark._budgets.carry_over import carry_over_before_grant
+from earmark._budgets.carry_over import carry_over_first
 from earmark._budgets.counting import post_delegated_spend
 from earmark._budgets.events import SHADOW_REFUSED
 from earmark._budgets.expiry import clear_overdue, more_is_overdue
@@ -51,7 +51,7 @@ def admit(
         refuse_if_stale(tx, tree)
         if not tree.delegations:
             clear_overdue(tx, tree.root)  # Raises expiry alerts in passing, even with ample room.
-        carry_over_before_grant(tx, tree)
+    carry_over_first(tx, trees)
     at = counts_at or tx.now
     fits = all(x.admits(amount) for x in under) if under else has_room(tx, place, at, payer, amount)
     read = under.copy if under else partial(read_gauges, tx, place, at, payer)

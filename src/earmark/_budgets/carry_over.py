@@ -3,6 +3,7 @@
 Like expiry it needs no sweeper: it comes before the first grant or spend that could take that room.
 """
 
+from collections.abc import Iterable
 from functools import lru_cache, partial
 
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from earmark._budgets.counting import Move, post, post_spend_of
 from earmark._budgets.events import DELEGATION_CARRIED_OVER
 from earmark._budgets.places import Place, lock_branch, lock_tree, place_of
 from earmark._budgets.rows import DelegationRow
-from earmark._budgets.scans import root_or_branch
+from earmark._budgets.scans import OpenDelegations, root_or_branch
 from earmark._core.rows import Caller, RunFirst, Scan, Tx
 from earmark._core.values.amounts import amount_text
 from earmark._core.values.names import is_under
@@ -37,17 +38,16 @@ def _counted_before(path: str, since: Micros) -> DelegationsCountedBefore:
     return DelegationsCountedBefore(*root_or_branch(path), since)
 
 
-def carry_over_before_grant(tx: Tx, place: Place) -> None:
-    """In a step of its own, which stands although the grant is refused."""
-    if ids := _next_behind(tx, place):
+def carry_over_first(tx: Tx, places: Iterable[Place]) -> None:
+    """By itself, so that the credits which they drew come back before any room is measured."""
+    if ids := [id for place in places for id in _next_behind(tx, place)]:
+        raise RunFirst(partial(carry_over, ids=list(dict.fromkeys(ids))))
+
+
+def carry_over_trees_first(tx: Tx, roots: Iterable[str]) -> None:
+    rows = (row for root in roots for row in tx.scan(OpenDelegations(root)))
+    if ids := [row.id for row in rows if is_behind(tx, place_of(tx, row.home, None), row)]:
         raise RunFirst(partial(carry_over, ids=ids))
-
-
-def carry_over_in_passing(tx: Tx, place: Place) -> None:
-    """Within the rule, for one that may itself be housekeeping or a read."""
-    for tree in place.everywhere:
-        while ids := _next_behind(tx, tree):
-            carry_over(tx, ids)
 
 
 def _next_behind(tx: Tx, place: Place) -> list[str]:

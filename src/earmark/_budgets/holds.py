@@ -39,7 +39,7 @@ from earmark._core import args
 from earmark._core.freezes import refuse_if_frozen
 from earmark._core.operations import Command, operation
 from earmark._core.results import HoldInfo
-from earmark._core.rows import Key, Locks, TokenRow, Tx, fields_set
+from earmark._core.rows import Key, Locks, TokenRow, Tx, fields_set, refuse_if_used_up
 from earmark._core.values.amounts import Units, amount_text, show_units
 from earmark._core.values.names import quoted
 from earmark._core.values.times import MINUTE, Micros, maybe_datetime
@@ -181,6 +181,7 @@ def reserve(command: Reserve, tx: Tx) -> HoldInfo:
         if earlier.state not in ("released", "expired"):
             return earlier.info(place.unit, tx.now, replayed=True)
 
+    refuse_if_used_up(tx)
     payer = payer_at(tx, place)
     # What the server holds for itself is a known price or a worst case, not an estimate.
     pad = None if command.guarded else pad_for(tx, place, tx.caller.actor, command.kind)

@@ -15,7 +15,7 @@ from earmark._budgets.approvals import (
     settings_in_the_way,
     store_request,
 )
-from earmark._budgets.carry_over import carry_over_before_grant
+from earmark._budgets.carry_over import carry_over_first
 from earmark._budgets.delegations import ExtendDelegation, extend_delegation
 from earmark._budgets.events import REQUEST_APPROVED, REQUEST_DENIED, REQUEST_REPLACED
 from earmark._budgets.expiry import clear_overdue
@@ -112,7 +112,7 @@ def approve(command: Approve, tx: Tx) -> BudgetRequest:
     amount = _amount_to_grant(tx, row, place, command.amount)
     for tree in replace(place, delegations=()).everywhere:
         clear_overdue(tx, tree.root)
-        carry_over_before_grant(tx, tree)
+        carry_over_first(tx, [tree])
     changes = _within_authority(tx, row, _needed(tx, row, place, amount))
     needed, changes = changes, _no_more_than_seen(changes, command.changes, row, amount)
     if row.spend and changes != needed:

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from earmark._budgets.carry_over import carry_over_in_passing
-from earmark._budgets.credits.drawing import draw_credits
+from earmark._budgets.carry_over import carry_over_first
 from earmark._budgets.events import ALERT_UNCONFIRMED
 from earmark._budgets.gauges import Gauge, read_gauges
 from earmark._budgets.places import Place, lock_branch, place_above, place_of
@@ -61,7 +60,7 @@ def unconfirmed_part(tx: Tx, token: TokenRow | None, place: Place, spend: Report
     if token is None or not _may_pass_reach(tx, token, place, spend.uncovered):
         return 0
     lock_branch(tx, place)
-    carry_over_in_passing(tx, place)
+    carry_over_first(tx, place.everywhere)
     reach = _reach(tx, token, place, spend)
     return 0 if reach is None else max(0, spend.uncovered - reach)
 
@@ -77,9 +76,7 @@ def refuse_usage_beyond_reach(tx: Tx, token: TokenRow) -> None:
     if not tx.changed(UsageRow) and not any(_was_billed(*pair) for pair in tx.changed(HoldRow)):
         return
     rises = _rises_in_shared_trees(tx, token)
-    for path in dict.fromkeys(counter.envelope for counter, _ in rises):
-        carry_over_in_passing(tx, place_of(tx, path, None))
-    draw_credits(tx)  # The rule's own follow-up is over.
+    carry_over_first(tx, (place_of(tx, counter.envelope, None) for counter, _ in rises))
     for counter, rise in rises:
         if (gauge := _gauge_of(tx, counter)) is None or not _binds(gauge, token):
             continue

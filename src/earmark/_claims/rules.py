@@ -22,7 +22,7 @@ from earmark._core.freezes import freezes_on, refuse_if_frozen
 from earmark._core.guards import needs
 from earmark._core.operations import Command, operation
 from earmark._core.results import ClaimHolder
-from earmark._core.rows import Caller, Key, Locks, Row, TokenRow, Tx
+from earmark._core.rows import Caller, Key, Locks, Row, TokenRow, Tx, refuse_if_used_up
 from earmark._core.values.names import MAX_WORD_BYTES, parse_word
 from earmark._core.values.times import MINUTE, Micros, show_time, to_datetime
 from earmark.errors import ClaimLost, Invalid, Taken
@@ -318,6 +318,7 @@ def _already_taken(tx: Tx, row: ClaimRow, terms: Terms) -> Lease | None:
 
 
 def _grant(tx: Tx, row: ClaimRow, terms: Terms) -> Lease:
+    refuse_if_used_up(tx)
     live = row.live(tx.now)
     for lapsed in row.holders:
         if lapsed not in live:

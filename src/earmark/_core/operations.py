@@ -79,10 +79,6 @@ class Command(Struct, Generic[T], frozen=True, tag_field="op", tag=True):
         """Whether a resend is harmless without a stored copy of the first answer."""
         return False
 
-    def grants_anew(self, tx: Tx) -> bool:
-        """Whether its rule has just done more than repeat or renew the grant of an earlier try."""
-        return bool(tx.events or (tx.written and not self.repeats_safely()))
-
     def withdrawal(self, request_id: str) -> "Command[Any] | None":
         """What gives back its grant if no answer came, where waiting would not."""
         return None

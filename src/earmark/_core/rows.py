@@ -179,6 +179,8 @@ class Tx(Protocol):
     """The caller's, unless the caller has all rights."""
     request_id: str
     resent: bool
+    is_used_up: bool
+    """A server has answered a resend of this request, so it may only repeat what it was granted."""
     about: str | None
     """Goes on every event that is emitted from now on."""
     events: list[Entry]
@@ -279,8 +281,21 @@ def reused_request() -> KeyConflict:
     return KeyConflict("That request's id was used before. Send a new one.")
 
 
+class UsedUp(KeyConflict):
+    """Nobody may be waiting for this try, so its grant might never be given back."""
+
+
+def refuse_if_used_up(tx: Tx) -> None:
+    """For a rule that repeats safely, where it finds that its grant would be a new one."""
+    if tx.is_used_up:
+        raise UsedUp("This request was answered before, and gets no new grant. Give it a new id.")
+
+
 class RunFirst(Exception):
-    """Housekeeping comes first. It stands even if the command, decided afresh, is refused."""
+    """Housekeeping comes first. It stands even if the command, decided afresh, is refused.
+
+    A chore may raise it too. What a query does first is seen by that query alone.
+    """
 
     def __init__(self, chore: Callable[[Tx], object]) -> None:
         self.chore = chore

@@ -24,7 +24,7 @@ from earmark._core import args
 from earmark._core.freezes import refuse_if_frozen
 from earmark._core.operations import Command, operation
 from earmark._core.results import Effect, HoldInfo
-from earmark._core.rows import Key, Locks, TokenRow, Tx
+from earmark._core.rows import Key, Locks, TokenRow, Tx, refuse_if_used_up
 from earmark._core.values.scopes import Scope
 from earmark._core.values.times import SECOND, Micros, to_datetime
 from earmark._effects.ending import Run, lapse_effect
@@ -222,6 +222,7 @@ def _start_again(command: StartEffect, tx: Tx, row: EffectRow, runner: str) -> S
         return _run(tx, command, row)
     if not command.can_verify:
         return Start("in_doubt", row.info(tx.now), _hold_of(tx, row))
+    refuse_if_used_up(tx)
     parties = joined_by(row, tx.caller.actor)
     row = replace(row, verifier=runner, lease_until=tx.now + command.lease, parties=parties)
     tx.put(row)
@@ -232,6 +233,7 @@ def _start_again(command: StartEffect, tx: Tx, row: EffectRow, runner: str) -> S
 def _run(
     tx: Tx, command: StartEffect, earlier: EffectRow | None, *, is_repeat: bool = False
 ) -> Start:
+    refuse_if_used_up(tx)
     claim, caller = command.claim, tx.caller
     tx.about = claim.name if claim else next((name for name, _ in command.records), None)
     refuse_if_frozen(tx, command.key, is_key=True)

@@ -10,7 +10,7 @@ from earmark._core.floors import floor_of
 from earmark._core.freezes import refuse_if_frozen
 from earmark._core.guards import needs
 from earmark._core.operations import Command, operation
-from earmark._core.rows import Key, Locks, Row, TokenRow, Tx
+from earmark._core.rows import Key, Locks, Row, TokenRow, Tx, refuse_if_used_up
 from earmark._core.values.payloads import MAX_FACT_BYTES, from_json, same_json
 from earmark._core.values.scopes import Scope
 from earmark._core.values.times import MINUTE, SECOND, Micros, show_time, to_datetime
@@ -174,7 +174,9 @@ def ask_to_probe(command: AskToProbe, tx: Tx) -> ProbeTurn:
         raise probe_failed(row.name, row.probe_failure)
     if not _why_outdated(tx, row, None if probed else command.max_age):
         return ProbeTurn("fresh", row.looks, fact_info(tx, row))
-    if row.prober not in (None, command.prober) and tx.now < (row.probe_until or 0):
+    if row.prober is None or (row.probe_until or 0) <= tx.now:
+        refuse_if_used_up(tx)
+    elif row.prober != command.prober:
         return ProbeTurn("wait", row.looks, probing_actor=row.probing_actor)
     refuse_if_frozen(tx, row.name)
     until = tx.now + command.lease

@@ -17,8 +17,7 @@ from earmark._core.access.tokens import CreateToken
 from earmark._core.client.backoff import obstacle_in
 from earmark._core.engine.engine import MAX_WAITING
 from earmark._core.engine.jobs import Idempotency, Job
-from earmark._core.engine.receipts import UsedUp
-from earmark._core.rows import Caller
+from earmark._core.rows import Caller, UsedUp
 from earmark._core.values.amounts import encode_json
 from earmark._core.values.names import parse_actor, parse_key, parse_word, quoted
 from earmark._core.values.secrets import digest_of, new_token, token_id
@@ -222,7 +221,7 @@ def _outcome(job: Job[Any]) -> Any:
 
 
 def _may_join(job: Job[Any], earlier: Job[Any]) -> bool:
-    """A first try looks for no receipt, so it may be refused for what a resend did elsewhere."""
+    """A first try may miss the receipt, and be refused for what a resend did elsewhere."""
     return earlier.resent or not job.resent
 
 

@@ -22,7 +22,7 @@ from earmark._budgets.metered.slices import Slicer
 from earmark._budgets.places import tree_locks
 from earmark._core import args
 from earmark._core.operations import Command, operation
-from earmark._core.rows import Locks, Tx
+from earmark._core.rows import Locks, Tx, refuse_if_used_up
 from earmark._core.values.amounts import amount_text
 from earmark._core.values.times import MINUTE, SECOND, Micros
 
@@ -74,10 +74,6 @@ class TakeStop(Command[StopAttempt | None], frozen=True):
 
     def repeats_safely(self) -> bool:
         return True  # The row names the request; a stored answer could outlive its lease.
-
-    def grants_anew(self, tx: Tx) -> bool:
-        """The journal has only the first try to stop, and any call may book an hour."""
-        return any(old and new and old.turn != new.turn for old, new in tx.changed(MeteredRow))
 
 
 class RenewStop(Command[bool], frozen=True):
@@ -156,6 +152,7 @@ def take_stop(command: TakeStop, tx: Tx) -> StopAttempt | None:
     if row.turn != tx.request_id:
         if row.reaper not in command.reapers or not awaits_a_try(row, tx.now):
             return None
+        refuse_if_used_up(tx)
         if not row.tries:
             journal(tx, METERED_REAPING, row, {"reaper": row.reaper})
         row = replace(

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from earmark._budgets.also import fixed_part, place_for_spend
-from earmark._budgets.carry_over import carry_over, is_behind
+from earmark._budgets.carry_over import carry_over_trees_first
 from earmark._budgets.counting import Move, post, post_spend_of
 from earmark._budgets.credits.drawing import draw_credits
 from earmark._budgets.expiry import end_delegation
@@ -150,6 +150,7 @@ def catch_up(tx: Tx, roots: set[str]) -> None:
     roots = {root for root in roots if tx.is_first(f"catch up {root}")}
     if len(roots) > _FEW_TREES:
         roots &= {root_of(x) for row in tx.stream(_RootsInMotion()) for x in (row.root, *row.also)}
+    carry_over_trees_first(tx, roots)
     for root in roots:
         for _, place, move in unbooked(tx, root):
             post(tx, place, move)
@@ -159,8 +160,6 @@ def catch_up(tx: Tx, roots: set[str]) -> None:
         for delegation in tx.scan(OpenDelegations(root)):
             if delegation.is_overdue(tx.now):
                 end_delegation(tx, delegation.id, "expired")
-            elif is_behind(tx, place_of(tx, delegation.home, None), delegation):
-                carry_over(tx, [delegation.id])
             else:
                 post_spend_of(tx, delegation.id)
     draw_credits(tx)

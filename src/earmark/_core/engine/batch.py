@@ -10,12 +10,13 @@ from earmark._core.engine.friction import FrictionCounter
 from earmark._core.engine.guesses import Guesses, is_near_a_deadline
 from earmark._core.engine.jobs import Idempotency, Job
 from earmark._core.engine.prefetch import Prefetch, Prefetches
-from earmark._core.engine.receipts import Receipt, first_answer, keep_answer, use_up, used_up
+from earmark._core.engine.receipts import Receipt, first_answer, keep_answer, use_up
 from earmark._core.engine.transaction import NeedsLock, Transaction, Workspace
 from earmark._core.operations import SLOW_SECONDS, Command
 from earmark._core.rows import (
     ANY_MARGIN,
     LEDGER_LOCK,
+    Caller,
     Key,
     Locks,
     NextBatch,
@@ -23,6 +24,7 @@ from earmark._core.rows import (
     Scan,
     TokenRow,
     merged_locks,
+    refuse_if_used_up,
 )
 from earmark._core.stores.base import (
     WHOLE_STORE,
@@ -35,7 +37,7 @@ from earmark._core.stores.base import (
 )
 from earmark._core.values.secrets import token_id
 from earmark._core.values.times import SECOND
-from earmark.errors import EarmarkError, KeyConflict, Unavailable
+from earmark.errors import EarmarkError, Forbidden, KeyConflict, Unavailable
 
 SLICE_SECONDS = 0.05
 """A batch that has been deciding for this long commits, so that others get the store."""
@@ -184,10 +186,7 @@ class Batch:
                 except RunFirst as first:
                     if done and time.monotonic() > self._slice_ends_at:
                         raise NextBatch from None
-                    chore = Transaction(space, job.caller, trace=job.trace)
-                    first.chore(chore)
-                    follow_up(chore)
-                    space.keep(chore)
+                    run_chore(first, space, job.caller, job.trace)
             else:
                 raise NextBatch
         except NextBatch:
@@ -210,8 +209,19 @@ class Batch:
         return True
 
     def _is_answered(self, job: Job[Any]) -> bool:
-        """A bad token is refused in every try, and must leave nothing behind."""
-        return job not in self.put_off and not getattr(job.error, "bad_token", False)
+        """What is forbidden is so in every try, and may name a request of somebody else's."""
+        return job not in self.put_off and not isinstance(job.error, Forbidden)
+
+
+def run_chore(first: RunFirst, space: Workspace, caller: Caller, trace: str | None = None) -> None:
+    """If it needs another first, only that is done. The rule will ask for this one again."""
+    tx = Transaction(space, caller, trace=trace)
+    try:
+        first.chore(tx)
+    except RunFirst as earlier:
+        return run_chore(earlier, space, caller, trace)
+    follow_up(tx)
+    return space.keep(tx)
 
 
 def _using_up(space: Workspace, job: Job[Any]) -> Transaction:
@@ -239,21 +249,17 @@ def _answer(job: Job[Any], tx: Transaction) -> Any:
     needs_receipt = not command.repeats_safely()
     if not (needs_receipt or job.may_be_overtaken):
         return run_rule(command, tx)
-    # Any other first try that is overtaken finds the receipt at hand, or else collides with it.
+    # A first try that only peeks, and misses the receipt of its resend, collides with it.
     read = tx.get if job.resent or job.may_be_overtaken else tx.peek
     if receipt := read(Receipt, job.request_id):
-        return first_answer(command, receipt) if receipt.answer else _only_repeat(command, tx)
+        if receipt.answer:
+            return first_answer(command, receipt)
+        tx.resent = tx.is_used_up = True
+        if needs_receipt:  # It was granted nothing, or the receipt would have the answer.
+            refuse_if_used_up(tx)
     answer = run_rule(command, tx)
     if needs_receipt and (tx.written or tx.events):
         keep_answer(tx, answer)
-    return answer
-
-
-def _only_repeat(command: Command[Any], tx: Transaction) -> Any:
-    tx.resent = True
-    answer = run_rule(command, tx)
-    if command.grants_anew(tx):
-        raise used_up()
     return answer
 
 

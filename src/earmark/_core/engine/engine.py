@@ -8,7 +8,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from earmark._core.access.gate import admit, run_rule
-from earmark._core.engine.batch import Batch
+from earmark._core.engine.batch import Batch, run_chore
 from earmark._core.engine.forks import watch_forks
 from earmark._core.engine.friction import FrictionCounter
 from earmark._core.engine.guesses import Guesses
@@ -18,7 +18,7 @@ from earmark._core.engine.pool import Pool
 from earmark._core.engine.prefetch import Prefetches
 from earmark._core.engine.transaction import Transaction, Workspace
 from earmark._core.operations import SLOW_SECONDS, Query
-from earmark._core.rows import Caller, Tx, reused_request
+from earmark._core.rows import Caller, RunFirst, Tx, reused_request
 from earmark._core.stores.base import (
     Blocked,
     Collision,
@@ -95,11 +95,10 @@ class Engine:
             self._heard(header)
             if query.operation.queue == "slow":
                 connection.allow_until(deadline + SLOW_SECONDS)
-            tx = Transaction(Workspace(connection, Loaded(header, [], {})), caller)
+            space = Workspace(connection, Loaded(header, [], {}), is_snapshot=True)
             outcome: T | EarmarkError
             try:
-                admit(asked, tx)
-                outcome = run_rule(asked, tx)
+                outcome = _answer(asked, space, caller)
             except EarmarkError as refusal:
                 outcome = refusal  # Raising it here would cost a sound connection.
             connection.end_snapshot()
@@ -116,7 +115,7 @@ class Engine:
 
         def answer(connection: Connection) -> T:
             self._heard(header := connection.begin_snapshot(deadline))
-            space = Workspace(connection, Loaded(header, [], {}))
+            space = Workspace(connection, Loaded(header, [], {}), is_snapshot=True)
             found = read(Transaction(space, Caller("", "", 0)))
             connection.end_snapshot()
             return found
@@ -309,3 +308,15 @@ class Engine:
 
     def _closed_message(self) -> str:
         return f"The connection to {self.address} was closed. Connect again."
+
+
+def _answer(query: Query[T], space: Workspace, caller: Caller) -> T:
+    while True:
+        tx = Transaction(space, caller)
+        try:
+            admit(query, tx)
+            answer: T = run_rule(query, tx)
+        except RunFirst as first:
+            run_chore(first, space, caller)
+        else:
+            return answer

@@ -8,7 +8,6 @@ from earmark._core.engine.jobs import Idempotency
 from earmark._core.operations import Command
 from earmark._core.rows import Row, Scan, Tx
 from earmark._core.values.times import DAY, Micros
-from earmark.errors import KeyConflict
 
 KEPT_FOR = DAY
 
@@ -37,14 +36,6 @@ class OldReceipts(Scan[Receipt], frozen=True):
 
     def matches(self, row: Receipt, now: Micros) -> bool:
         return True
-
-
-class UsedUp(KeyConflict):
-    """Nobody may be waiting for this try, so its grant might never be given back."""
-
-
-def used_up() -> UsedUp:
-    return UsedUp("This request was answered before, and gets no new grant. Send it with a new id.")
 
 
 def first_answer(command: Command[Any], receipt: Receipt) -> Any:

@@ -44,9 +44,13 @@ class Workspace:
         loaded: Loaded,
         asked: Collection[Key] = (),
         locks: Mapping[str, bool] | None = None,
+        *,
+        is_snapshot: bool = False,
     ) -> None:
         self.connection = connection
         self.loaded, self.header = loaded, loaded.header
+        self.is_snapshot = is_snapshot
+        """Then nothing that is kept reaches the store."""
         self.is_guessed = False
         self.suits_a_guess = True
         """False once a decision needs the store's real time."""
@@ -127,6 +131,7 @@ class Transaction:
         "caller",
         "chains",
         "events",
+        "is_used_up",
         "ledger_id",
         "now",
         "request_id",
@@ -149,6 +154,7 @@ class Transaction:
         self._trace = trace
         self.now, self.ledger_id = space.header.now, space.header.id
         self.caller, self.request_id, self.resent = caller, request_id, resent
+        self.is_used_up = False
         self.written: dict[Key, Row | None] = {}
         self.added: list[Row] = []
         self.chains: dict[Locks, None] = {}
@@ -231,7 +237,7 @@ class Transaction:
 
     def stream(self, lookup: Lookup[T]) -> Iterator[T]:
         space = self._space
-        if space.written:
+        if space.written and not space.is_snapshot:
             space.connection.write(space.take_changes(last=False))
         return space.connection.stream(lookup)
 

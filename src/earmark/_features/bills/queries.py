@@ -8,7 +8,7 @@ from earmark._budgets.scans import EnvelopesUnder, root_or_branch
 from earmark._core import args
 from earmark._core.guards import needs
 from earmark._core.operations import Listing, Query, operation
-from earmark._core.rows import Columns, Lookup, RunFirst, Tx
+from earmark._core.rows import Columns, Lookup, Tx
 from earmark._features.bills.importing import Reconcile, find_envelope, reconcile
 from earmark._features.bills.results import Bill, BillTerms, Reconciliation, Unmatched
 from earmark._features.bills.rows import RESOURCE_LABEL, BillList
@@ -71,12 +71,7 @@ def get_bill_terms(query: GetBillTerms, tx: Tx) -> BillTerms:
 @operation("bills/plan", guard=needs("manage", "path"), queue="slow")
 def plan_reconcile(query: PlanReconcile, tx: Tx) -> Reconciliation:
     """Show what importing these bills would change, without changing anything."""
-    command = Reconcile(*astuple(query))
-    try:
-        return reconcile(command, tx)
-    except RunFirst as first:
-        first.chore(tx)
-    return reconcile(command, tx)
+    return reconcile(Reconcile(*astuple(query)), tx)
 
 
 @operation("bills/list", lists="spend")

@@ -9,7 +9,7 @@ from earmark._core import args
 from earmark._core.freezes import refuse_if_frozen
 from earmark._core.guards import needs
 from earmark._core.operations import operation
-from earmark._core.rows import Scan, Tx
+from earmark._core.rows import Scan, Tx, refuse_if_used_up
 from earmark._core.values.times import MINUTE, Micros, maybe_datetime, show_time, to_datetime
 from earmark._features.credentials.events import ALERT_CREDENTIAL_REJECTED, CREDENTIAL_LENT
 from earmark._features.credentials.results import Rejection
@@ -90,7 +90,9 @@ def borrow(command: Borrow, tx: Tx) -> Loan:
             actor=secret.ended_by,
         )
     id = "l_" + tx.request_id
-    if not (tx.resent and tx.get(LoanRow, id)):
+    earlier = tx.get(LoanRow, id) if tx.resent else None
+    if earlier is None or earlier.expires_at <= tx.now:
+        refuse_if_used_up(tx)
         tx.emit(CREDENTIAL_LENT, secret.name, {"version": secret.version})
     for lapsed in tx.scan(_LapsedLoans(secret.name)):
         tx.delete(lapsed)

@@ -8,7 +8,7 @@ from earmark._core import args
 from earmark._core.freezes import refuse_if_frozen
 from earmark._core.guards import needs
 from earmark._core.operations import operation
-from earmark._core.rows import Tx
+from earmark._core.rows import Tx, refuse_if_used_up
 from earmark._core.values.times import MINUTE
 from earmark._features.credentials.events import ALERT_REFRESH_IN_DOUBT, CREDENTIAL_REFRESHING
 from earmark._features.credentials.rows import CredentialRow, OnCredential, Version, find_credential
@@ -52,6 +52,7 @@ def start_refresh(command: StartRefresh, tx: Tx) -> RefreshTurn:
     if row.version != command.version:
         return "done"
     if row.refresher is None:
+        refuse_if_used_up(tx)
         refuse_if_frozen(tx, row.name)
         who = {"refresher": command.refresher, "refreshing_actor": tx.caller.actor}
         tx.put(replace(row, refresh_until=tx.now + command.lease, **who))
