@@ -33,7 +33,7 @@ class WitnessedTransaction(Transaction):
 
     Nor does the evidence for padding: a reserve that misses a commit under way comes before it.
     Nor a reservation in a tree that its card has left, of which only the envelope is looked at.
-    Nor old statistics, which anybody may clear.
+    Nor old statistics, which anybody may clear. Nor an overdue delegation that a carry-over passes.
     """
 
     def scan(self, scan):
@@ -41,6 +41,8 @@ class WitnessedTransaction(Transaction):
         rows = super().scan(scan)
         if scan.sql_name in ("latest_settled", "old_presence", "old_friction"):
             del self._space.read[before:]
+        elif scan.sql_name == "delegations_counted_before":
+            self._space.read[before:] = [type(row).key_of(row) for row in rows]
         elif scan.sql_name == "waiting_reservations":
             tree = self.need(CardRow, scan.card).envelope.partition("/")[0]
             read = self._space.read
