@@ -130,3 +130,4 @@ def _seams(world):
     yield engine, "Batch", partial(WitnessedBatch, world)
     yield batch, "Transaction", WitnessedTransaction
     yield batch, "Workspace", WitnessedWorkspace
+    yield engine, "Workspace", WitnessedWorkspace

@@ -63,6 +63,14 @@ class WitnessedTransaction(Transaction):
 
 
 class WitnessedWorkspace(Workspace):
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self.start_notes()
+
+    def start_notes(self):
+        self.read, self.steps, self.deleted, self.emitted = [], [], [], []
+        self.keeps_its_answer = False
+
     def keep(self, tx):
         super().keep(tx)
         draws = {key[1:]: row for key, row in tx.written.items() if key[0].table == "credit_draws"}
@@ -89,8 +97,7 @@ class WitnessedBatch(Batch):
         return header
 
     def _decide(self, space, job, habit):
-        space.read, space.steps, space.deleted, space.emitted = [], [], [], []
-        space.keeps_its_answer = False
+        space.start_notes()
         has_its_locks = super()._decide(space, job, habit)
         if has_its_locks:
             command = None if job in self.put_off else job.command

@@ -176,12 +176,12 @@ def ask_to_probe(command: AskToProbe, tx: Tx) -> ProbeTurn:
         return ProbeTurn("fresh", row.looks, fact_info(tx, row))
     if row.prober is None or (row.probe_until or 0) <= tx.now:
         refuse_if_used_up(tx)
+        tx.emit(FACT_PROBING, row.name, {})
     elif row.prober != command.prober:
         return ProbeTurn("wait", row.looks, probing_actor=row.probing_actor)
     refuse_if_frozen(tx, row.name)
     until = tx.now + command.lease
     tx.put(replace(row, prober=command.prober, probing_actor=tx.caller.actor, probe_until=until))
-    tx.emit(FACT_PROBING, row.name, {})
     last_ttl = next((last.expires_at - last.observed_at for last in row.sightings), None)
     return ProbeTurn("yours", row.looks, last_ttl=last_ttl)
 
