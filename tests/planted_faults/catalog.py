@@ -616,7 +616,7 @@ _CONTRACTS = [
         [Swap("admit", "refuse_if_frozen", through(wrappers.check_only_the_first))],
     ),
     Fault("also-of-the-named", [Wrap("_add same_tree", result(lambda templates: []))]),
-    Fault("copies-after-a-chore", [Swap("Batch._decide", "follow_up", NO_OP)]),
+    Fault("copies-after-a-chore", [Swap("run_chore", "follow_up", NO_OP)]),
     Fault("runs-in-other-trees", [Swap("_counts_in", "also", always(()))]),
     Fault("credit-key", [Swap("grant_credit", "get", NO_OP)]),
     Fault("credit-expires", [Swap("CreditRow.is_valid", "expires_at", always(None))]),
