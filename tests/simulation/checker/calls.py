@@ -1,6 +1,6 @@
 """Guarantees 2, 3, 4 and 8: what a caller sees against what the store has committed."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from sqlite3 import IntegrityError
 
 from earmark import EarmarkError, Forbidden, NotDone, Unavailable
@@ -39,6 +39,7 @@ _MAY_GO_UNANSWERED = {
     "NoteDelivered",  # A repeat then gets the same answer once more.
 }
 _AFTERMATH_SECONDS = 5
+_MOST_PUT_OFF = 200
 
 
 class Calls(Part):
@@ -47,12 +48,17 @@ class Calls(Part):
         self._decisions = defaultdict(list)
         self._took_effect, self._requests = {}, {}
         self._cancelled, self._given_back = [], set()
-        self._callers_jobs = {}
+        self._callers_jobs, self._put_off = {}, Counter()
         self.repeated = set()
         """The jobs of which another process has a copy."""
 
     def decided(self, decision):
-        if decision.request is None or decision.command is None:
+        if decision.request is None:
+            return
+        if decision.command is None:
+            self._put_off[decision.request] += 1
+            goes_on = self._put_off[decision.request] < _MOST_PUT_OFF
+            self.require(goes_on, 4, "The housekeeping before {} never ends.", decision.request)
             return
         self._decisions[decision.request].append(decision)
         self.reach("first try after its resend was answered", decision.is_overtaken)
