@@ -63,8 +63,8 @@ class WitnessedTransaction(Transaction):
 
 
 class WitnessedWorkspace(Workspace):
-    def __init__(self, *arguments, **options):
-        super().__init__(*arguments, **options)
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
         self.start_notes()
 
     def start_notes(self):

@@ -25,7 +25,6 @@ from earmark._core.stores.base import (
     Connection,
     Header,
     Interrupted,
-    Loaded,
     Store,
     Unusable,
 )
@@ -95,7 +94,7 @@ class Engine:
             self._heard(header)
             if query.operation.queue == "slow":
                 connection.allow_until(deadline + SLOW_SECONDS)
-            space = Workspace(connection, Loaded(header, [], {}), is_snapshot=True)
+            space = Workspace.of_snapshot(connection, header)
             outcome: T | EarmarkError
             try:
                 outcome = _answer(asked, space, caller)
@@ -115,7 +114,7 @@ class Engine:
 
         def answer(connection: Connection) -> T:
             self._heard(header := connection.begin_snapshot(deadline))
-            space = Workspace(connection, Loaded(header, [], {}), is_snapshot=True)
+            space = Workspace.of_snapshot(connection, header)
             found = read(Transaction(space, Caller("", "", 0)))
             connection.end_snapshot()
             return found

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from earmark._core.engine import vault
 from earmark._core.engine.prefetch import Prefetch
@@ -20,7 +20,7 @@ from earmark._core.rows import (
     TokenRow,
     damaged,
 )
-from earmark._core.stores.base import Changes, Connection, Loaded
+from earmark._core.stores.base import Changes, Connection, Header, Loaded
 from earmark._core.stores.columns import difference_of, sum_of
 from earmark._core.values.traces import trace_id_in
 
@@ -44,12 +44,10 @@ class Workspace:
         loaded: Loaded,
         asked: Collection[Key] = (),
         locks: Mapping[str, bool] | None = None,
-        *,
-        is_snapshot: bool = False,
     ) -> None:
         self.connection = connection
         self.loaded, self.header = loaded, loaded.header
-        self.is_snapshot = is_snapshot
+        self.is_snapshot = False
         """Then nothing that is kept reaches the store."""
         self.is_guessed = False
         self.suits_a_guess = True
@@ -69,6 +67,12 @@ class Workspace:
         self.sent: list[Key] = []
         self._additions: dict[Key, Row] = {}
         self.events: list[Entry] = []
+
+    @classmethod
+    def of_snapshot(cls, connection: Connection, header: Header) -> Self:
+        space = cls(connection, Loaded(header, [], {}))
+        space.is_snapshot = True
+        return space
 
     def load(self, keys: list[Key]) -> None:
         found = self.connection.load(keys)

@@ -15,7 +15,6 @@ from earmark._core.stores.base import (
     Changes,
     Connection,
     Interrupted,
-    Loaded,
     Store,
     StoreWithParts,
     Unusable,
@@ -58,7 +57,7 @@ def snapshot(store: Store) -> Iterator[Transaction]:
     with _connected(store) as connection:
         header = connection.begin_snapshot(time.monotonic() + _CONNECT_SECONDS)
         connection.allow_until(time.monotonic() + _LONGEST_SECONDS)
-        yield Transaction(Workspace(connection, Loaded(header, [], {})), Caller("", "", 0))
+        yield Transaction(Workspace.of_snapshot(connection, header), Caller("", "", 0))
         connection.end_snapshot()
 
 
