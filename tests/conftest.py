@@ -1,9 +1,11 @@
+import gc
 import os
 from contextlib import ExitStack, closing
 
 import pytest
 
 import earmark
+from earmark._core.client.reporter import Reporter
 from earmark.testing import ScratchLedger
 from tests.support.awaited import Awaited, Loop
 from tests.support.ledgers import run_sql
@@ -37,6 +39,22 @@ def private_home(tmp_path, monkeypatch):
     # Each HTTP client would parse all of the system's certificates, and no test leaves loopback.
     monkeypatch.delenv("SSL_CERT_FILE", raising=False)
     monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path / "home"))
+
+
+@pytest.fixture
+def caplog(caplog):
+    """Without the errors of async SDK clients that earlier tests left open.
+
+    If a loop is running when such a client is collected, it closes itself there, and fails.
+    """
+    gc.collect()
+    return caplog
+
+
+@pytest.fixture
+def no_reports(monkeypatch):
+    """For tests that count or disturb a client's work, which reports would add to at any time."""
+    monkeypatch.setattr(Reporter, "report", lambda *_, **__: None)
 
 
 @pytest.fixture(scope="session")

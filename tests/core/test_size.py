@@ -29,6 +29,8 @@ from earmark.testing import ScratchLedger
 from tests.support.large_ledger import close_earlier_months, customer, fill
 from tests.support.stores import on_postgres, on_sqlite
 
+pytestmark = pytest.mark.usefixtures("no_reports")
+
 LEAF = customer(1, 1)
 
 

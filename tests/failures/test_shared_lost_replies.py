@@ -15,11 +15,9 @@ TERMS = {"claim": "ticket", "spend": ("team", 3), "rate": "mailer"}
 
 
 @pytest.fixture(autouse=True)
-def limits(ledger, lead, monkeypatch):
+def limits(ledger, lead):
     lead.envelopes.set("team", cap=10)
     lead.rates.set("mailer", "5/h")
-    # The reply that is lost must not be that of a report in the background.
-    monkeypatch.setattr("earmark._core.client.reporter.Reporter.report", lambda *_, **__: None)
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ def token(operator):
 
 
 @pytest.fixture
-def relay(server):
+def relay(server, no_reports):
     with closing(Relay(server.url + "/")) as running:
         yield running
 

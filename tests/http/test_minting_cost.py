@@ -8,7 +8,7 @@ from earmark._features.tokens.people import SignIn
 from tests.support.ledgers import run_sql
 
 
-def test_a_new_token_reads_none_of_the_earlier_ones_of_its_name(tmp_path, monkeypatch):
+def test_a_new_token_reads_none_of_the_earlier_ones_of_its_name(tmp_path, monkeypatch, no_reports):
     steps, connect = [], sqlite3.connect
 
     def counting(*given, **options):

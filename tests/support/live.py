@@ -32,7 +32,7 @@ def processes():
 
 
 @pytest.fixture
-def relay(url):
+def relay(url, no_reports):
     with closing(Relay(url)) as running:
         yield running
 
