@@ -138,7 +138,21 @@ def test_a_repeat_that_comes_upon_a_new_period_is_still_a_repeat(send, operator,
 
 
 @on_sqlite
-def test_a_forbidden_call_uses_up_nothing(api, operator):
+def test_what_was_forbidden_for_a_while_is_not_granted_later(api, operator):
+    own = api.with_token(operator.tokens.create("a", "spend:p").token)
+    anothers = operator.metered.reserve("p", 5, 60, reaper="r", key="vm")
+    run = {"envelope": "p", "per_hour": 5, "max_runtime": 60, "reaper": "r", "key": "vm"}
+    call = {"op": "metered/reserve", "args": run, "id": "a" * 32}
+    [refused] = own.batch(call | {"resent": True}).json()["answers"]
+    api.answer("metered/confirm", {"id": anothers.id, "never_ran": True})
+    [late] = own.batch(call).json()["answers"]
+
+    assert (refused["problem"]["title"], late.get("used_up")) == ("Forbidden", True)
+    assert figures(operator, "p") == (0, 0, 100)
+
+
+@on_sqlite
+def test_a_call_in_anothers_name_uses_up_nothing(api, operator):
     own, other = (api.with_token(operator.tokens.create(x, "spend:p").token) for x in "ab")
     call = {"op": "reserve", "args": FIVE, "id": "a" * 32, "actor": "a"}
     [refused] = other.batch(call | {"resent": True}).json()["answers"]

@@ -109,7 +109,9 @@ class Calls(Part):
     def _check_somebody_waits(self, decision):
         """Only a caller that has heard nothing may be left with a grant that it doesn't know of."""
         job = self._callers_jobs[decision.request]
-        has_heard = job.finished and not isinstance(job.error, Unavailable)
+        # An expired token can leave no receipt, and is valid again if the clock jumps back.
+        was_not_decided = isinstance(job.error, Unavailable) or getattr(job.error, "bad_token", 0)
+        has_heard = job.finished and not was_not_decided
         is_late = has_heard or self._requests[job] != decision.request
         self.require(not is_late, 8, "{} was granted after its answer.", decision.command)
 

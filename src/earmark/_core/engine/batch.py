@@ -198,7 +198,7 @@ class Batch:
             raise  # The store failed under the rule, and the transaction with it.
         except EarmarkError as refusal:
             job.error = refusal.with_traceback(None)
-        if job.may_be_overtaken and job.resent and self._is_answered(job):
+        if job.may_be_overtaken and job.resent and self._is_answered(job, tx):
             space.keep(_using_up(space, job))
         if job.error or not (tx.written or tx.events):
             space.suits_a_guess = False  # A refusal or a repeated answer needs the real time.
@@ -208,9 +208,10 @@ class Batch:
             prefetch.forget([type(row).key_of(row) for row in tx.added])
         return True
 
-    def _is_answered(self, job: Job[Any]) -> bool:
-        """What is forbidden is so in every try, and may name a request of somebody else's."""
-        return job not in self.put_off and not isinstance(job.error, Forbidden)
+    def _is_answered(self, job: Job[Any], tx: Transaction) -> bool:
+        """A token that is dead, or names another actor, must not use up that actor's request."""
+        is_stranger = tx.token is None and isinstance(job.error, Forbidden)
+        return job not in self.put_off and not is_stranger
 
 
 def run_chore(first: RunFirst, space: Workspace, caller: Caller, trace: str | None = None) -> None:
