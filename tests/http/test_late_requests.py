@@ -52,6 +52,32 @@ def test_what_was_refused_is_not_granted_later(send, operator, operation, argume
     assert "problem" not in send(operation, arguments, resent=False, id="b" * 32)
 
 
+@pytest.mark.parametrize("what", ["holds", "delegations", "metered"])
+def test_an_increase_that_was_refused_is_not_granted_later(send, operator, what):
+    if what == "holds":
+        more = {"id": operator.reserve("p", 5).id, "amount": 50}
+    elif what == "delegations":
+        more = {"id": operator.delegate("p", "w", 5).id, "path": "p/w", "amount": 50}
+    else:
+        more = {"id": operator.metered.reserve("p", 5, "1h", reaper="r").id, "max_runtime": "9h"}
+    blocker = operator.reserve("p", 90)
+    assert send(f"{what}/extend", more, resent=True)["problem"]["title"] == "NoRoom"
+    blocker.release()
+    before = figures(operator, "p")
+
+    assert send(f"{what}/extend", more, resent=False)["used_up"]
+    assert figures(operator, "p") == before
+
+
+def test_a_setting_that_changed_nothing_does_not_undo_the_next(send, operator):
+    same = {"envelopes": [{"path": "p", "cap": 100}]}
+    assert "problem" not in send("envelopes/set", same, resent=True)
+    operator.envelopes.set("p", cap=1)
+
+    send("envelopes/set", same, resent=False)
+    assert operator.status("p").cap == 1
+
+
 def test_a_claim_that_was_given_back_is_not_taken_again(api, send, operator):
     take = {"name": "row", "terms": TERMS}
     grant = send("claims/take", take, resent=True)["result"]
@@ -85,6 +111,16 @@ def test_a_loan_that_has_ended_is_not_made_again(api, send, operator, clock, end
 
     late = send("credentials/borrow", {"name": "mailer"}, resent=False)
     assert late["used_up"] and "sk-1" not in str(late)
+
+
+def test_a_loan_stays_with_the_key_that_its_borrower_got(api, send, operator):
+    operator.credentials.put("mailer", "sk-1")
+    send("credentials/borrow", {"name": "mailer"}, resent=True)
+    operator.credentials.put("mailer", "sk-2")
+
+    assert send("credentials/borrow", {"name": "mailer"}, resent=False)["used_up"]
+    unused = {"name": "mailer", "version": 1, "only_if_unused": True}
+    assert send("credentials/revoke", unused, resent=False, id="b" * 32)["problem"]["status"] == 409
 
 
 def test_a_probe_is_renewed_but_not_begun_again(api, send):

@@ -300,6 +300,44 @@ def test_such_a_delegation_counts_against_a_bill_too(admin, holder_of, files, cl
     reconcile(110 + 11 - 40)
 
 
+def test_an_overdue_hold_does_not_count_against_a_run_or_a_booking(admin, holder_of, clock):
+    admin.envelopes.set("u", cap=10)
+    admin.envelopes.set("t/a", cap=None, also=["u"])
+    admin.envelopes.set("t", cap=None)
+    agent = holder_of("spend:t/a")
+    agent.metered.reserve("t/a", 3600, "1s", reaper="nobody")
+    admin.reserve("u", 9, ttl="2s")
+    clock.advance("6s")
+
+    assert spent(admin, "t") == [admin.report("t").total.spent] == [6]
+    assert agent.book("t/a", 3).unconfirmed == 0
+
+
+def test_an_overdue_hold_does_not_count_against_a_bill(admin, holder_of, files, clock):
+    admin.reserve("t/b", 90, ttl="1m")
+    clock.advance("2m")
+    bill = files.focus((TODAY, 50), period="2030-04")
+    for dry_run in (True, False):
+        holder_of("manage:t/a").reconcile(bill, "t/a", unmatched="add", dry_run=dry_run)
+    assert spent(admin, "t") == [50]
+
+
+def test_a_credit_comes_back_before_a_tokens_booking_carries_over(admin, holder_of, clock):
+    admin.envelopes.set("t/a", cap=10, period="day")
+    admin.envelopes.set("t", cap=1000, period="day")
+    admin.credits.grant("t/a", 20, key="welcome")
+    admin.delegate("t/a", "worker", 10, ttl="3d")
+    admin.reserve("t/a", 20, ttl="25h")
+    clock.advance("1d")
+    admin.book("t/a", 20)
+    clock.advance("2h")
+    holder_of("spend:t/b").book("t/b", 1)
+    admin.book("t/a/worker", 10)
+    clock.advance("3d")
+
+    assert [each.remaining for each in admin.credits.list("t/a", all=True)] == [0]
+
+
 def test_a_workers_claim_stops_only_its_delegation(admin, holder_of, server):
     lead = holder_of("spend:t")
     sub = lead.delegate("t", "worker", 20)

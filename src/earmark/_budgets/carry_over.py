@@ -12,7 +12,7 @@ from earmark._budgets.counting import Move, post, post_spend_of
 from earmark._budgets.events import DELEGATION_CARRIED_OVER
 from earmark._budgets.places import Place, lock_branch, lock_tree, place_of
 from earmark._budgets.rows import DelegationRow
-from earmark._budgets.scans import OpenDelegations, root_or_branch
+from earmark._budgets.scans import root_or_branch
 from earmark._core.rows import Caller, RunFirst, Scan, Tx
 from earmark._core.values.amounts import amount_text
 from earmark._core.values.names import is_under
@@ -42,12 +42,6 @@ def carry_over_first(tx: Tx, places: Iterable[Place]) -> None:
     """By itself, so that the credits which they drew come back before any room is measured."""
     if ids := [id for place in places for id in _next_behind(tx, place)]:
         raise RunFirst(partial(carry_over, ids=list(dict.fromkeys(ids))))
-
-
-def carry_over_trees_first(tx: Tx, roots: Iterable[str]) -> None:
-    rows = (row for root in roots for row in tx.scan(OpenDelegations(root)))
-    if ids := [row.id for row in rows if is_behind(tx, place_of(tx, row.home, None), row)]:
-        raise RunFirst(partial(carry_over, ids=ids))
 
 
 def _next_behind(tx: Tx, place: Place) -> list[str]:

@@ -1,47 +1,27 @@
 """Ends holds and delegations whose time is up.
 
-Rules call this before they count on the room, so no sweeper is needed. Room is given back in
-the ledger before it is granted again; a clock that jumps back can't revive the old hold.
+Rules call this before they count on room or credits, so no sweeper is needed. Room is given back
+in the ledger before it is granted again; a clock that jumps back can't revive the old hold.
 """
 
 from functools import lru_cache, partial
 from typing import Literal
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from earmark._budgets.counting import Move, change_delegation, post, post_spend_of
 from earmark._budgets.events import ALERT_EXPIRED, DELEGATION_CLOSED, DELEGATION_EXPIRED
-from earmark._budgets.metered.accrual import accrue_due
-from earmark._budgets.places import Place, lock_tree, lock_trees, place_of_hold, tree_locks
+from earmark._budgets.places import Place, lock_tree, lock_trees, place_of_hold
 from earmark._budgets.rows import SILENT_HOLDER, DelegationRow, HoldRow
 from earmark._budgets.scans import OverdueDelegations, OverdueHolds
-from earmark._core import args
-from earmark._core.operations import Command, operation
-from earmark._core.rows import Caller, Locks, RunFirst, Tx
+from earmark._core.rows import Caller, RunFirst, Tx
 from earmark._core.values.amounts import amount_text
 
 
-class Swept(Struct, frozen=True):
-    ended: int
-    more: bool
-
-
-class Sweep(Command[Swept], frozen=True):
-    root: args.Name
-
-    def likely_locks(self) -> Locks:
-        return tree_locks(self.root)
-
-    def repeats_safely(self) -> bool:
-        return True
-
-
-@operation("sweep/budget")
-def sweep(command: Sweep, tx: Tx) -> Swept:
-    """End the expired holds and delegations in a tree of envelopes."""
-    lock_tree(tx, command.root)
-    holds, delegations = _overdue_in(command.root)
+def expire(tx: Tx, root: str) -> int:
+    """End a batch's worth of what is overdue in the tree, and say how many those were."""
+    lock_tree(tx, root)
+    holds, delegations = _overdue_in(root)
     ended = 0
     for hold in _originals(tx, tx.scan(holds)):
         lapse(tx, hold, place_of_hold(tx, hold))
@@ -49,7 +29,7 @@ def sweep(command: Sweep, tx: Tx) -> Swept:
     for delegation in tx.scan(delegations):
         end_delegation(tx, delegation.id, "expired")
         ended += 1
-    return Swept(ended, accrue_due(tx, command.root) or more_is_overdue(tx, command.root))
+    return ended
 
 
 def _originals(tx: Tx, holds: list[HoldRow]) -> list[HoldRow]:
@@ -60,10 +40,15 @@ def _originals(tx: Tx, holds: list[HoldRow]) -> list[HoldRow]:
 
 
 def clear_overdue(tx: Tx, root: str) -> None:
-    """End a batch's worth of what is overdue in the tree. Only that takes the tree's lock."""
+    """Let `expire` come first. Only if it has work does that take the tree's lock."""
     holds, delegations = _overdue_in(root)
-    if len(tx.scan(holds)) + len(tx.scan(delegations)):
-        raise RunFirst(partial(sweep, Sweep(root)))
+    if is_first_look(tx, root) and len(tx.scan(holds)) + len(tx.scan(delegations)):
+        raise RunFirst(partial(expire, root=root))
+
+
+def is_first_look(tx: Tx, root: str) -> bool:
+    """A query takes overdue holds off as a sum, and they must not then be ended one by one."""
+    return tx.is_first(f"expire {root}")
 
 
 def more_is_overdue(tx: Tx, root: str) -> bool:

@@ -21,7 +21,7 @@ from earmark._budgets.events import (
     SPEND_BOOKED,
     commit_facts,
 )
-from earmark._budgets.expiry import clear_overdue, lapse
+from earmark._budgets.expiry import lapse
 from earmark._budgets.follow_ups import follow_up_budgets
 from earmark._budgets.holds import NewHold, OnHold, Release, description, new_row, refuse_other_use
 from earmark._budgets.keys import is_repeat
@@ -265,9 +265,7 @@ def _unconfirmed_part(tx: Tx, place: Place, hold: HoldRow, uncovered: Units) -> 
     if hold.requested < 0 or tx.token is None:
         return 0
     spend = Reported(uncovered, hold.granted_at, hold.payer, hold.unconfirmed, hold.is_booking)
-    if part := unconfirmed_part(tx, tx.token, place, spend):
-        clear_overdue(tx, place.root)  # The room that this frees is within its reach.
-    return part
+    return unconfirmed_part(tx, tx.token, place, spend)
 
 
 def settle(

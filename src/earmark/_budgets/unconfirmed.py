@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from earmark._budgets.carry_over import carry_over_first
 from earmark._budgets.events import ALERT_UNCONFIRMED
+from earmark._budgets.expiry import clear_overdue
 from earmark._budgets.gauges import Gauge, read_gauges
 from earmark._budgets.places import Place, lock_branch, place_above, place_of
 from earmark._budgets.rows import CounterRow, DelegationRow, EnvelopeRow, HoldRow, Labels
@@ -62,7 +63,11 @@ def unconfirmed_part(tx: Tx, token: TokenRow | None, place: Place, spend: Report
     lock_branch(tx, place)
     carry_over_first(tx, place.everywhere)
     reach = _reach(tx, token, place, spend)
-    return 0 if reach is None else max(0, spend.uncovered - reach)
+    if reach is None or spend.uncovered <= reach:
+        return 0
+    for tree in place.everywhere:
+        clear_overdue(tx, tree.root)  # The room that this frees is within its reach.
+    return spend.uncovered - reach
 
 
 def alert_unconfirmed(tx: Tx, hold: HoldRow, unit: str) -> None:
@@ -82,6 +87,7 @@ def refuse_usage_beyond_reach(tx: Tx, token: TokenRow) -> None:
             continue
         reach = 0 if counter.starts_at > tx.now + DAY else _left_of(gauge, rise)
         if rise > reach:
+            clear_overdue(tx, root_of(gauge.path))
             unit = tx.need(EnvelopeRow, gauge.path).unit
             raise token.scope.refusal(
                 f"This would add {show_units(rise, unit)} {unit} to a limit of {gauge.path}, which "

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from datetime import datetime
 
-from earmark._budgets.expiry import Sweep
 from earmark._budgets.queries.listings import ListOverdueRoots
+from earmark._budgets.sweeping import Sweep
 from earmark._core.client.flows import Flow, blocking
 from earmark._core.client.sync_async import Acting, client_method
 from earmark._core.freezes import SetFreeze, Thaw

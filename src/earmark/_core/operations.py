@@ -79,6 +79,10 @@ class Command(Struct, Generic[T], frozen=True, tag_field="op", tag=True):
         """Whether a resend is harmless without a stored copy of the first answer."""
         return False
 
+    def must_not_come_late(self) -> bool:
+        """Whether it must take no new effect once another try of it has been answered."""
+        return self.operation.is_grant or not (self.repeats_safely() or self.may_be_spooled)
+
     def withdrawal(self, request_id: str) -> "Command[Any] | None":
         """What gives back its grant if no answer came, where waiting would not."""
         return None
@@ -200,7 +204,7 @@ def operation(
         guard: What a token needs. With neither this nor `lists`, it is for admins alone.
         lists: For a list: a token gets the part whose names it may use for this action.
         queue: Where it waits for its turn.
-        grant: It needn't run once its caller has gone.
+        grant: It needn't run once its caller has gone, and its rule calls `refuse_if_used_up`.
         rate_limited: False if it records what has happened, or keeps or ends what was granted.
         page_size: The most items that one page of a list may have.
     """

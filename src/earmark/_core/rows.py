@@ -288,7 +288,7 @@ class UsedUp(KeyConflict):
 def refuse_if_used_up(tx: Tx) -> None:
     """For a rule that repeats safely, where it finds that its grant would be a new one."""
     if tx.is_used_up:
-        raise UsedUp("This request was answered before, and gets no new grant. Give it a new id.")
+        raise UsedUp("This request was answered before, and takes no new effect. Give it a new id.")
 
 
 class RunFirst(Exception):

@@ -190,7 +190,7 @@ class Api:
         if isinstance(operation, CreateToken) and not operation.digest:
             raise Invalid("In a batch, a new token needs its digest.", field="digest")
         job = Job(operation, caller, id, call.resent)
-        job.may_be_overtaken = id is not None and route.operation.is_grant
+        job.may_be_overtaken = id is not None and operation.must_not_come_late()
         job.trace = parse_traceparent(call.traceparent) or job.trace
         same = _name_of(job.request_id, caller)
         earlier = self._under_way.get(same)

@@ -76,7 +76,7 @@ class Calls(Part):
         if name == "Release" and decision.command.attempt is None:
             # One that only finds its hold overdue has its answer kept too.
             takes_effect |= any(event.ref == decision.command.id for event in decision.events)
-        if takes_effect and decision.command.operation.is_grant:
+        if takes_effect and decision.command.must_not_come_late():
             self._check_somebody_waits(decision)
         if first is None:
             if takes_effect or decision.keeps_its_answer:
@@ -107,13 +107,13 @@ class Calls(Part):
             self.require(answers[0] == answers[1], 3, "It answered {!r}, then {!r}.", *answers)
 
     def _check_somebody_waits(self, decision):
-        """Only a caller that has heard nothing may be left with a grant that it doesn't know of."""
+        """Only a caller that has heard nothing may not know of a change that it has made."""
         job = self._callers_jobs[decision.request]
         # An expired token can leave no receipt, and is valid again if the clock jumps back.
         was_not_decided = isinstance(job.error, Unavailable) or getattr(job.error, "bad_token", 0)
         has_heard = job.finished and not was_not_decided
         is_late = has_heard or self._requests[job] != decision.request
-        self.require(not is_late, 8, "{} was granted after its answer.", decision.command)
+        self.require(not is_late, 8, "{} took effect after its answer.", decision.command)
 
     def committed(self, decisions, events):
         emitted = [event for decision in decisions for event in decision.events]

@@ -24,10 +24,12 @@ from earmark._budgets.credits.rows import (
     plus,
     store_credit,
 )
+from earmark._budgets.expiry import clear_overdue
 from earmark._budgets.places import envelopes_down_to, lock_tree
 from earmark._budgets.rows import ALL_ACTORS, FOR_GOOD, CounterKey, CounterRow, EnvelopeRow, HoldRow
 from earmark._core.rows import Tx
 from earmark._core.values.amounts import Units, amount_text
+from earmark._core.values.names import root_of
 from earmark._core.values.times import Micros
 
 ROLLOVER_PRIORITY = 0
@@ -114,6 +116,8 @@ def _draw(
     row = _draws_of(tx, counter)
     row = replace(row, used=row.used + amount)
     owed, taken = min(row.owed + amount, beyond_allowance(envelope, counter, row)), {}
+    if owed:
+        clear_overdue(tx, root_of(envelope.path))  # Those may have the credit that should pay.
     # Spend that has happened is paid by the credits of its time, however late it is reported.
     at = min(tx.now, hold.granted_at) if hold and not hold.held else tx.now
     for credit in active_credits(tx, envelope.path, at) if owed else ():

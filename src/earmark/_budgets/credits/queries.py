@@ -4,7 +4,7 @@ from earmark._budgets.credits.drawing import roll_all_over
 from earmark._budgets.credits.results import Credit
 from earmark._budgets.credits.rows import CreditRow, credit_id
 from earmark._budgets.places import find_place
-from earmark._budgets.queries.status import catch_up
+from earmark._budgets.queries.catching_up import catch_up
 from earmark._budgets.rows import EnvelopeRow
 from earmark._core import args
 from earmark._core.operations import Listing, operation

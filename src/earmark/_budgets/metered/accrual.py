@@ -4,18 +4,17 @@ Within its room a run only moves money from held to spent, which is booked hour 
 deadline it takes more, so a grant books that first, and no sweeper is needed.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import lru_cache, partial
 from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
 
-from earmark._budgets.counting import Move
 from earmark._budgets.gauges import Gauge, most_available
 from earmark._budgets.metered.events import ALERT_UNREAPED
 from earmark._budgets.metered.rows import OPEN, DueMetered, MeteredRow, OpenMetered, place_of_run
-from earmark._budgets.metered.slices import Slicer, end_of_hour, hours, periods, unconfirmed_overage
+from earmark._budgets.metered.slices import Slicer, end_of_hour, hours
 from earmark._budgets.places import Place, lock_tree, lock_trees
 from earmark._core.events import EventKind
 from earmark._core.rows import Caller, RunFirst, Tx
@@ -112,24 +111,6 @@ def follow_calendar(tx: Tx, root: str) -> None:
         slicer = Slicer(tx, place, row)
         slicer.hold_until(row.deadline)
         store(tx, slicer.row, place)
-
-
-def unbooked(tx: Tx, root: str) -> Iterator[tuple[MeteredRow, Place, Move]]:
-    """What booking every run up to this moment would move in this tree, for a query to add."""
-    for row in tx.scan(OpenMetered(root)):
-        place, until = place_of_run(tx, row), row.ran_until(tx.now)
-        [here] = (each for each in place.everywhere if each.root == root)
-        for _, start, end in (each for each in row.slices if each.start < until):
-            yield row, here, Move(start, row.payer, held=-row.cost(start, end))
-            for first, last in periods(place, until, end):
-                yield row, here, Move(first, row.payer, held=row.cost(first, last))
-        for start, end in hours(place, row.booked_until, until):
-            overage = row.cost(max(start, row.deadline), end)
-            yield row, here, Move(start, row.payer, spent=row.cost(start, end) - overage)
-            if overage:
-                part = unconfirmed_overage(tx, row, place, start, overage)
-                rest, own = overage - part, part if here is place else 0
-                yield row, here, Move(start, row.payer, rest, 0, rest, own)
 
 
 def _accrue_some(tx: Tx, rows: list[MeteredRow]) -> None:

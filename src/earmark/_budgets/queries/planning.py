@@ -6,13 +6,14 @@ from itertools import accumulate, groupby
 from msgspec.structs import replace
 
 from earmark._budgets.approvals import RequestRow
+from earmark._budgets.queries.catching_up import catch_up
 from earmark._budgets.queries.listings import (
     ListDelegations,
     ListHolds,
     list_delegations,
     list_holds,
 )
-from earmark._budgets.queries.status import GetStatus, catch_up, get_status
+from earmark._budgets.queries.status import GetStatus, get_status
 from earmark._budgets.requests import find_request, guard_request, with_changes
 from earmark._budgets.results import (
     Briefing,

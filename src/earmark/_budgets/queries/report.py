@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
-from earmark._budgets.metered.accrual import unbooked
 from earmark._budgets.metered.rows import labels_of
 from earmark._budgets.places import Place, find_place
+from earmark._budgets.queries.catching_up import unbooked
 from earmark._budgets.queries.grouping import Grouping, Sums, Total, Totals
 from earmark._budgets.results import Report
 from earmark._budgets.scans import root_or_branch

@@ -3,13 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from msgspec.structs import replace
-
 from earmark._budgets.also import fixed_part, place_for_spend
-from earmark._budgets.carry_over import carry_over_trees_first
-from earmark._budgets.counting import Move, post, post_spend_of
-from earmark._budgets.credits.drawing import draw_credits
-from earmark._budgets.expiry import end_delegation
 from earmark._budgets.gauges import (
     Gauge,
     approval_threshold,
@@ -18,8 +12,8 @@ from earmark._budgets.gauges import (
     most_available,
     read_gauges,
 )
-from earmark._budgets.metered.accrual import unbooked
-from earmark._budgets.places import Place, find_place, payer_at, place_of
+from earmark._budgets.places import Place, find_place, payer_at
+from earmark._budgets.queries.catching_up import catch_up
 from earmark._budgets.results import LimitStatus, Status
 from earmark._budgets.rows import EnvelopeRow, Labels
 from earmark._budgets.scans import OpenDelegations, envelopes_listed
@@ -30,12 +24,10 @@ from earmark._core.freezes import freezes_on, load_freezes
 from earmark._core.guards import reads
 from earmark._core.operations import Listing, Query, operation
 from earmark._core.paging import in_tree
-from earmark._core.rows import Columns, Lookup, Tx
-from earmark._core.values.amounts import Units, maybe_decimal, to_decimal
+from earmark._core.rows import Tx
+from earmark._core.values.amounts import maybe_decimal, to_decimal
 from earmark._core.values.names import prefixes, root_of
 from earmark._core.values.times import Micros, to_datetime
-
-_FEW_TREES = 10
 
 
 class GetStatus(Query[Status], frozen=True):
@@ -63,34 +55,6 @@ class ListStatuses(Listing[list[Status]], frozen=True):
     @staticmethod
     def position(item: Status) -> str:
         return in_tree(item.path)
-
-
-class _OverdueTotal(Columns, frozen=True):
-    home: str
-    delegation: str | None
-    payer: str
-    labels: Labels
-    at: Micros
-    amount: Units
-
-
-class _OverdueTotals(Lookup[_OverdueTotal], frozen=True):
-    sql_name = "overdue_totals"
-    returns = _OverdueTotal
-
-    root: str
-
-
-class _Roots(Columns, frozen=True):
-    root: str
-    also: tuple[str, ...]
-
-
-class _RootsInMotion(Lookup[_Roots], frozen=True):
-    """The trees that can have something to catch up with."""
-
-    sql_name = "roots_in_motion"
-    returns = _Roots
 
 
 @operation("status", guard=reads("spend", "path"))
@@ -143,26 +107,6 @@ def _envelopes_above(tx: Tx, paths: Iterable[str]) -> list[EnvelopeRow]:
 
 def _place(tx: Tx, path: str, labels: Labels) -> Place:
     return place_for_spend(tx, path, labels, has_happened=True)
-
-
-def catch_up(tx: Tx, roots: set[str]) -> None:
-    """Do on the snapshot what the next commands would: accrue, expire, post delegated spend."""
-    roots = {root for root in roots if tx.is_first(f"catch up {root}")}
-    if len(roots) > _FEW_TREES:
-        roots &= {root_of(x) for row in tx.stream(_RootsInMotion()) for x in (row.root, *row.also)}
-    carry_over_trees_first(tx, roots)
-    for root in roots:
-        for _, place, move in unbooked(tx, root):
-            post(tx, place, move)
-        for total in list(tx.stream(_OverdueTotals(root))):
-            place = replace(place_of(tx, total.home, total.delegation), labels=total.labels)
-            post(tx, place, Move(total.at, total.payer, held=-total.amount))
-        for delegation in tx.scan(OpenDelegations(root)):
-            if delegation.is_overdue(tx.now):
-                end_delegation(tx, delegation.id, "expired")
-            else:
-                post_spend_of(tx, delegation.id)
-    draw_credits(tx)
 
 
 def _unconfirmed(tx: Tx, subtree: str | None) -> Counter[str]:

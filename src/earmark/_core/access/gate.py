@@ -30,13 +30,14 @@ def admit(asked: Any, tx: Tx) -> None:
     if caller.token is None:
         return
     token = live_token(tx, caller.token)
-    tx.token_id, tx.caller = token.id, Caller(caller.actor or token.actor, caller.host, caller.pid)
-    if token.scope.is_admin:
+    actor, is_admin = caller.actor or token.actor, token.scope.is_admin
+    if actor != token.actor and not (is_admin or token.scope.allows("as", actor)):
+        raise acting_as_another(token.actor, actor)
+    tx.token_id, tx.caller = token.id, Caller(actor, caller.host, caller.pid)
+    if is_admin:
         return
-    if tx.caller.actor != token.actor:
-        if not token.scope.allows("as", tx.caller.actor):
-            raise acting_as_another(token.actor, tx.caller.actor)
-        token = replace(token, actor=tx.caller.actor)
+    if actor != token.actor:
+        token = replace(token, actor=actor)
     if token.delegations and isinstance(asked, Query):
         token = _without_lost_paths(token, tx)
     tx.token = token

@@ -37,7 +37,7 @@ from earmark._core.stores.base import (
 )
 from earmark._core.values.secrets import token_id
 from earmark._core.values.times import SECOND
-from earmark.errors import EarmarkError, Forbidden, KeyConflict, Unavailable
+from earmark.errors import EarmarkError, KeyConflict, Unavailable
 
 SLICE_SECONDS = 0.05
 """A batch that has been deciding for this long commits, so that others get the store."""
@@ -210,8 +210,7 @@ class Batch:
 
     def _is_answered(self, job: Job[Any], tx: Transaction) -> bool:
         """A token that is dead, or names another actor, must not use up that actor's request."""
-        is_stranger = tx.token is None and isinstance(job.error, Forbidden)
-        return job not in self.put_off and not is_stranger
+        return job not in self.put_off and not (job.caller.token and tx.token_id is None)
 
 
 def run_chore(first: RunFirst, space: Workspace, caller: Caller, trace: str | None = None) -> None:
@@ -219,9 +218,9 @@ def run_chore(first: RunFirst, space: Workspace, caller: Caller, trace: str | No
     tx = Transaction(space, caller, trace=trace)
     try:
         first.chore(tx)
+        follow_up(tx)
     except RunFirst as earlier:
         return run_chore(earlier, space, caller, trace)
-    follow_up(tx)
     return space.keep(tx)
 
 
@@ -256,7 +255,7 @@ def _answer(job: Job[Any], tx: Transaction) -> Any:
         if receipt.answer:
             return first_answer(command, receipt)
         tx.resent = tx.is_used_up = True
-        if needs_receipt:  # It was granted nothing, or the receipt would have the answer.
+        if needs_receipt:  # It changed nothing, or the receipt would have the answer.
             refuse_if_used_up(tx)
     answer = run_rule(command, tx)
     if needs_receipt and (tx.written or tx.events):

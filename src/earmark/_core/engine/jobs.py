@@ -75,7 +75,7 @@ class Job(Generic[T]):
         self.resent = resent
         """An earlier try may have been committed."""
         self.may_be_overtaken = False
-        """It asks for a grant, and its caller may already have heard the answer to another try."""
+        """It must not come late, and its caller may have heard the answer to another try."""
         self.trace = TRACEPARENT.get()
         """The `traceparent` of the call that it belongs to."""
         self.idempotency: Idempotency | None = None

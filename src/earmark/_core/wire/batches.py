@@ -33,7 +33,7 @@ class Batch(Struct, frozen=True, forbid_unknown_fields=True):
 class Answer(Struct, frozen=True, omit_defaults=True):
     """With `pending`, the call waits for a lock: send it again to hear how it ended.
 
-    With `used_up`, its `id` was answered before and gets no new grant: send it with a new one.
+    With `used_up`, its `id` was answered before and takes no new effect: send it with a new one.
     """
 
     result: Raw = field(default_factory=lambda: Raw(b"null"))

@@ -91,7 +91,7 @@ def borrow(command: Borrow, tx: Tx) -> Loan:
         )
     id = "l_" + tx.request_id
     earlier = tx.get(LoanRow, id) if tx.resent else None
-    if earlier is None or earlier.expires_at <= tx.now:
+    if earlier is None or earlier.expires_at <= tx.now or earlier.version != secret.version:
         refuse_if_used_up(tx)
         tx.emit(CREDENTIAL_LENT, secret.name, {"version": secret.version})
     for lapsed in tx.scan(_LapsedLoans(secret.name)):

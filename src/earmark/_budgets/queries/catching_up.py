@@ -1,0 +1,103 @@
+"""Does on a query's snapshot the housekeeping that the next commands would, in the same order."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from earmark._budgets.carry_over import carry_over, is_behind
+from earmark._budgets.counting import Move, post, post_spend_of
+from earmark._budgets.credits.drawing import draw_credits
+from earmark._budgets.expiry import end_delegation, is_first_look
+from earmark._budgets.metered.rows import MeteredRow, OpenMetered, place_of_run
+from earmark._budgets.metered.slices import hours, periods, unconfirmed_overage
+from earmark._budgets.places import Place, place_of
+from earmark._budgets.rows import Labels
+from earmark._budgets.scans import OpenDelegations
+from earmark._core.rows import Columns, Lookup, Tx
+from earmark._core.values.amounts import Units
+from earmark._core.values.names import root_of
+from earmark._core.values.times import Micros
+
+_FEW_TREES = 10
+
+
+class _OverdueTotal(Columns, frozen=True):
+    home: str
+    delegation: str | None
+    payer: str
+    labels: Labels
+    at: Micros
+    amount: Units
+
+
+class _OverdueTotals(Lookup[_OverdueTotal], frozen=True):
+    sql_name = "overdue_totals"
+    returns = _OverdueTotal
+
+    root: str
+
+
+class _Roots(Columns, frozen=True):
+    root: str
+    also: tuple[str, ...]
+
+
+class _RootsInMotion(Lookup[_Roots], frozen=True):
+    """The trees that can have something to catch up with."""
+
+    sql_name = "roots_in_motion"
+    returns = _Roots
+
+
+def catch_up(tx: Tx, roots: set[str]) -> None:
+    """Expire, carry over, book the time that runs have run, and post delegated spend."""
+    roots = {root for root in roots if tx.is_first(f"catch up {root}")}
+    if len(roots) > _FEW_TREES:
+        roots &= {root_of(x) for row in tx.stream(_RootsInMotion()) for x in (row.root, *row.also)}
+    _expire_and_carry_over(tx, roots)
+    for root in roots:
+        for _, place, move in unbooked(tx, root):
+            post(tx, place, move)
+        for delegation in tx.scan(OpenDelegations(root)):
+            post_spend_of(tx, delegation.id)
+    draw_credits(tx)
+
+
+def _expire_and_carry_over(tx: Tx, roots: set[str]) -> None:
+    """Credits come back from what has expired before anything draws on them."""
+    if not (roots := {root for root in roots if is_first_look(tx, root)}):
+        return
+    for root in roots:
+        for total in list(tx.stream(_OverdueTotals(root))):
+            place = replace(place_of(tx, total.home, total.delegation), labels=total.labels)
+            post(tx, place, Move(total.at, total.payer, held=-total.amount))
+        for delegation in tx.scan(OpenDelegations(root)):
+            if delegation.is_overdue(tx.now):
+                end_delegation(tx, delegation.id, "expired")
+    draw_credits(tx)
+    rows = [row for root in roots for row in tx.scan(OpenDelegations(root))]
+    if behind := [row.id for row in rows if is_behind(tx, place_of(tx, row.home, None), row)]:
+        carry_over(tx, behind)
+        draw_credits(tx)
+
+
+def unbooked(tx: Tx, root: str) -> Iterator[tuple[MeteredRow, Place, Move]]:
+    """What booking every run up to this moment would move in this tree, for a query to add."""
+    rows = tx.scan(OpenMetered(root))
+    # A token's reach is measured in each tree that its run counts in.
+    paths = {path for row in rows if row.token for path in (row.root, *row.also)}
+    _expire_and_carry_over(tx, set(map(root_of, paths)))
+    for row in rows:
+        place, until = place_of_run(tx, row), row.ran_until(tx.now)
+        [here] = (each for each in place.everywhere if each.root == root)
+        for _, start, end in (each for each in row.slices if each.start < until):
+            yield row, here, Move(start, row.payer, held=-row.cost(start, end))
+            for first, last in periods(place, until, end):
+                yield row, here, Move(first, row.payer, held=row.cost(first, last))
+        for start, end in hours(place, row.booked_until, until):
+            overage = row.cost(max(start, row.deadline), end)
+            yield row, here, Move(start, row.payer, spent=row.cost(start, end) - overage)
+            if overage:
+                part = unconfirmed_overage(tx, row, place, start, overage)
+                rest, own = overage - part, part if here is place else 0
+                yield row, here, Move(start, row.payer, rest, 0, rest, own)
