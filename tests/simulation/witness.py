@@ -131,7 +131,8 @@ class WitnessedEngine(Engine):
                 world.dice.choice(world.processes).serve(first_copy)
                 world.checker.calls.repeated.add(job)
                 job.resent = call.was_repeated = True
-                job.may_be_overtaken = first_copy.may_be_overtaken = job.command.operation.is_grant
+                job.may_be_overtaken = job.command.must_not_come_late()
+                first_copy.may_be_overtaken = job.may_be_overtaken
         super().submit(job, **options)
 
     def query(self, query, caller):
