@@ -2,9 +2,10 @@
 
 Every case of a test runs with the blocking client on SQLite. Its first case also runs with one
 other store or client in the integration tier. All other combinations, and later seeds, are slow.
+A test that is marked `integration` costs more, so all but a few of its cases are slow too.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from zlib import crc32
 
 import pytest
@@ -16,14 +17,35 @@ _FRONT_ENDS = ("cli", "dashboard", "gateway", "http", "launch", "llm", "mcp", "p
 # With the blocking client on SQLite, these reach each store and each client. Tests take turns.
 _PAIRS_IN_CI = (("postgres", "async"), ("postgres", "async"), ("sqlite", "http"))
 _SEEDS_IN_CI = 4
+_CASES_IN_CI = 3
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    costly = [item for item in items if item.get_closest_marker("integration")]
+    _sort_by_store_and_client(items)
+    _keep_a_sample(costly)
+
+
+def _keep_a_sample(items):
+    """Spread over the table. Each page of the docs is a test of its own, so all of those stay."""
+    cases = defaultdict(list)
+    for item in items:
+        is_exempt = item.path.name == "test_docs.py" or item.path.parent.name in _ABOUT_THE_STORE
+        if not (is_exempt or item.get_closest_marker("slow")):
+            cases[item.path, item.originalname, _params(item).get("url")].append(item)
+    for table in cases.values():
+        kept = {(len(table) - 1) * step // (_CASES_IN_CI - 1) for step in range(_CASES_IN_CI)}
+        for index, item in enumerate(table):
+            if index not in kept:
+                item.add_marker("slow")
+
+
+def _sort_by_store_and_client(items):
     seen = Counter()
     for item in items:
         folder = item.path.parent.name
-        params = item.callspec.params if hasattr(item, "callspec") else {}
+        params = _params(item)
         store, client = params.get("url", "sqlite"), params.get("em")
         is_plain = store == "sqlite" and client in (None, "sync")
         needs_programs = folder == "dashboard" or "postgres" in item.fixturenames
@@ -43,6 +65,10 @@ def pytest_collection_modifyitems(items):
             or (store == "postgres" and folder in _FRONT_ENDS)
         ):
             item.add_marker("slow")
+
+
+def _params(item):
+    return item.callspec.params if hasattr(item, "callspec") else {}
 
 
 def _pair_in_ci(item):

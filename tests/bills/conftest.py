@@ -26,7 +26,7 @@ def lead(ledger):
 
 
 @pytest.fixture
-def reader(tmp_path):
+def reader(ledger_files, tmp_path):
     """The same on SQLite alone, for what depends only on the files."""
-    with ScratchLedger(tmp_path / "reader.db") as ledger:
+    with ScratchLedger(ledger_files.write(tmp_path / "reader.db")) as ledger:
         yield _with_budgets(ledger)

@@ -20,6 +20,7 @@ def demo(*, as_json=False, url=None):
     return screen.getvalue()
 
 
+@pytest.mark.slow
 def test_the_figures_are_those_of_the_ledger(url):
     figures = json.loads(demo(as_json=True, url=url))
 

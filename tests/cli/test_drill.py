@@ -141,6 +141,7 @@ def test_a_server_without_a_control_fails_its_drill(cli, served, monkeypatch, na
 
 
 @on_sqlite
+@pytest.mark.slow
 def test_what_is_set_up_but_does_nothing_fails(cli, ledger, provider, monkeypatch):
     em = ledger.em
     em.webhooks.set("pager", provider.url)
@@ -166,6 +167,7 @@ def test_a_file_on_a_network_file_system_fails(cli, tmp_path, monkeypatch):
 
 
 @on_sqlite
+@pytest.mark.slow
 def test_a_database_without_fsync_fails(cli):
     with Postgres(fsync="off") as own, own.database() as url:
         assert failures(cli, "--url", url) == ["durability"]

@@ -15,7 +15,7 @@ from earmark._cli.connecting import send
 from earmark._core.stores.addresses import store_at
 from earmark._core.stores.base import FORMAT
 from earmark._core.values.secrets import digest_of
-from earmark._core.values.times import parse_moment
+from earmark._core.values.times import DAY, parse_moment
 from earmark._features.maintenance.copying import tables
 from earmark._features.maintenance.pruning_plan import SHORTEST_AGE, prune
 from tests.compatibility.formats import NOW, SAMPLES, VAULT_KEY, answer_to, migration_digests
@@ -86,8 +86,8 @@ def test_spend_that_waited_in_the_spool_arrives(sample):
 def test_pruning_removes_what_has_ended_and_keeps_totals_and_fences(sample, url):
     em = sample.em
     em.webhooks.remove("kept/hook")
-    for year in ("2031", "2032"):  # The sweep's own events must grow old too.
-        em._link.engine.rig(parse_moment(year + NOW[4:], "now"), outage=False)
+    for ages in (1, 2):  # The sweep's own events must grow old too.
+        em._link.engine.rig(parse_moment(NOW, "now") + ages * (SHORTEST_AGE + DAY), outage=False)
         em.sweep()
 
     def totals():

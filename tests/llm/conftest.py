@@ -16,9 +16,9 @@ def provider():
 
 
 @pytest.fixture
-def ledger():
+def ledger(ledger_files, tmp_path):
     """The meter uses only the client's calls, which are tested on each store elsewhere."""
-    with ScratchLedger() as scratch:
+    with ScratchLedger(ledger_files.write(tmp_path / "ledger.db")) as scratch:
         yield scratch
 
 

@@ -69,7 +69,7 @@ def in_tasks(team):
     asyncio.run(main())
 
 
-@pytest.mark.parametrize("run", [in_threads, in_tasks])
+@pytest.mark.parametrize("run", [in_threads, pytest.param(in_tasks, marks=pytest.mark.slow)])
 def test_the_bill_stays_under_the_cap_and_the_ledger_equals_it(run, url, provider):
     provider.behave = unreliable(seed=17)
     is_async = run is in_tasks

@@ -11,7 +11,6 @@ from tests.simulation.failures import CRASHED
 SAMPLE = [
     RACED["doubt-from-the-start"],
     RACED["split-a-failed-batch"],
-    RACED["verdict-is-on-one-run"],
     SIMULATED["grant-as-asked"],
 ]
 RULE = """

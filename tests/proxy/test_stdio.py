@@ -132,6 +132,7 @@ def test_a_mistyped_name_in_the_policy_leaves_no_tool_unguarded(url, proxied, sh
     assert host("run_tests") == "run 1"
 
 
+@pytest.mark.slow
 def test_the_suggested_policy_is_a_valid_one(url, shop, tmp_path):
     text = run("--suggest", "--", *shop.command).stdout
     tools = tomllib.loads(text)["tools"]
