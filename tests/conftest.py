@@ -1,6 +1,8 @@
 import gc
 import os
 from contextlib import ExitStack, closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -25,6 +27,17 @@ def pytest_runtest_makereport(item, call):
         reason = str(call.excinfo.value)
         call.excinfo = pytest.CallInfo.from_call(lambda: pytest.skip(reason), call.when).excinfo
     return (yield)
+
+
+@pytest.fixture
+def tmp_path(tmp_path, request):
+    """In memory, which saves a sixth of the time. The slow tier and crashes get a real disk."""
+    needs_disk = any(map(request.node.get_closest_marker, ["slow", "on_disk"]))
+    if needs_disk or request.path.parent.name in ("failures", "races") or not memory_folder():
+        yield tmp_path
+        return
+    with TemporaryDirectory(dir=memory_folder(), ignore_cleanup_errors=True) as folder:
+        yield Path(folder)
 
 
 @pytest.fixture(autouse=True)

@@ -15,7 +15,7 @@ from tests.support.fake_provider import FakeProvider
 from tests.support.servers import serving
 from tests.support.web_mocks import Receiver
 
-pytestmark = pytest.mark.integration
+pytestmark = [pytest.mark.integration, pytest.mark.on_disk]
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

@@ -19,7 +19,7 @@ from tests.support.servers import serving
 from tests.support.stores import on_postgres, on_sqlite
 from tests.support.web_mocks import KeyProvider, Receiver
 
-pytestmark = pytest.mark.integration
+pytestmark = [pytest.mark.integration, pytest.mark.on_disk]
 
 
 @pytest.fixture

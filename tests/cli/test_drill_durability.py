@@ -13,6 +13,8 @@ from tests.support.postgres import Postgres, memory_folder
 from tests.support.programs import postgres_bin
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.on_disk
+
 
 @pytest.fixture
 def verdict(cli, monkeypatch):

@@ -18,6 +18,8 @@ from earmark._http.stopping import SETTLING_SECONDS
 from tests.support.postgres import PASSWORD
 from tests.support.programs import program
 
+pytestmark = pytest.mark.on_disk
+
 DEPLOY = Path(__file__).parents[2] / "deploy"
 VAULT_KEY = "k" * 64
 SERVICE = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]["earmark"]

@@ -14,6 +14,8 @@ from tests.gateway.rig import gateway_on
 from tests.support.stores import on_sqlite
 from tests.support.waiting import in_background, until
 
+pytestmark = pytest.mark.on_disk
+
 POLICY = '[tools.Bash]\napprove = true\nkey = "command"\n'
 OFF = '{"disableAllHooks": true}'
 
