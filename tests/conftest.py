@@ -31,7 +31,7 @@ def pytest_runtest_makereport(item, call):
 
 @pytest.fixture
 def tmp_path(tmp_path, request):
-    """In memory, which saves a sixth of the time. The slow tier and crashes get a real disk."""
+    """In memory, so that commits don't wait. The slow tier and crashes get a real disk."""
     needs_disk = any(map(request.node.get_closest_marker, ["slow", "on_disk"]))
     if needs_disk or request.path.parent.name in ("failures", "races") or not memory_folder():
         yield tmp_path

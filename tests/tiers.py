@@ -2,7 +2,7 @@
 
 Every case of a test runs with the blocking client on SQLite. Its first case also runs with one
 other store or client in the integration tier. All other combinations, and later seeds, are slow.
-A test that is marked `integration` costs more, so all but a few of its cases are slow too.
+A test that is marked `integration` costs more, so all but two of its cases are slow too.
 """
 
 from collections import Counter, defaultdict
@@ -17,7 +17,6 @@ _FRONT_ENDS = ("cli", "dashboard", "gateway", "http", "launch", "llm", "mcp", "p
 # With the blocking client on SQLite, these reach each store and each client. Tests take turns.
 _PAIRS_IN_CI = (("postgres", "async"), ("postgres", "async"), ("sqlite", "http"))
 _SEEDS_IN_CI = 4
-_CASES_IN_CI = 3
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -28,17 +27,15 @@ def pytest_collection_modifyitems(items):
 
 
 def _keep_a_sample(items):
-    """Spread over the table. Each page of the docs is a test of its own, so all of those stay."""
+    """The first and the last. Each page of the docs is a test of its own, so all of those stay."""
     cases = defaultdict(list)
     for item in items:
         is_exempt = item.path.name == "test_docs.py" or item.path.parent.name in _ABOUT_THE_STORE
         if not (is_exempt or item.get_closest_marker("slow")):
             cases[item.path, item.originalname, _params(item).get("url")].append(item)
     for table in cases.values():
-        kept = {(len(table) - 1) * step // (_CASES_IN_CI - 1) for step in range(_CASES_IN_CI)}
-        for index, item in enumerate(table):
-            if index not in kept:
-                item.add_marker("slow")
+        for item in table[1:-1]:
+            item.add_marker("slow")
 
 
 def _sort_by_store_and_client(items):
@@ -63,6 +60,8 @@ def _sort_by_store_and_client(items):
             seen[variant] > 1
             or (client is not None and (store, client) != _pair_in_ci(item))
             or (store == "postgres" and folder in _FRONT_ENDS)
+            # Each of these starts DuckDB, so they take turns on PostgreSQL too.
+            or (folder == "bills" and crc32(item.originalname.encode()) % 2)
         ):
             item.add_marker("slow")
 

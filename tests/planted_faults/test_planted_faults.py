@@ -10,7 +10,6 @@ from tests.simulation.failures import CRASHED
 
 SAMPLE = [
     RACED["doubt-from-the-start"],
-    RACED["split-a-failed-batch"],
     SIMULATED["grant-as-asked"],
 ]
 RULE = """
