@@ -626,6 +626,7 @@ _CONTRACTS = [
     ),
     Fault("credits-in-order", [Swap("CreditRow.turn", "priority", always(0))]),
     Fault("allowance-first", [Swap("beyond_allowance", "_allowance", returns(0))]),
+    Fault("expiry-before-a-draw", [Swap("_draw", "clear_overdue", NO_OP)]),
     Fault("credit-comes-back", [Swap("_give_back", "_payers", returns([]))]),
     Fault("rollover-maximum", [Swap("_room_to_roll", "_built_up", returns(0))]),
     Fault("top-up-key", [Swap("top_up", "is_repeat", returns(False))]),

@@ -142,7 +142,7 @@ class Budgets(Part):
     @on("hold.renewed")
     def _renew(self, event, decision):
         hold, command = self._open(event), decision.command
-        self.require(not _is_overdue(hold, moment(decision.now)), 6, "{} was over.", event.ref)
+        self.require(not is_overdue(hold, moment(decision.now)), 6, "{} was over.", event.ref)
         hold.expires_at = max(hold.expires_at, moment(decision.now + command.ttl))
         if command.doubt_on_expiry and not self.checker.cards.pays(event.ref):
             hold.on_expire = "doubt"
@@ -150,7 +150,7 @@ class Budgets(Part):
     @on("alert.expired")
     def _expire(self, event, decision):
         hold = self.holds[event.ref]
-        self.require(_is_overdue(hold, moment(decision.now)), 6, "{} wasn't due.", event.ref)
+        self.require(is_overdue(hold, moment(decision.now)), 6, "{} wasn't due.", event.ref)
         hold.state = _state_once_overdue(hold)
         hold.doubted = hold.state == "in_doubt"
 
@@ -322,7 +322,7 @@ class Budgets(Part):
 
     def _check_reading(self, info, now):
         hold = self.holds[info.id]
-        state = _state_once_overdue(hold) if _is_overdue(hold, now) else hold.state
+        state = _state_once_overdue(hold) if is_overdue(hold, now) else hold.state
         stated = None if hold.actual is None else hold.actual + hold.unconfirmed
         found, expected = (info.state, info.amount, info.actual), (state, hold.amount, stated)
         self.require(found == expected, 9, "{} is {}, not {}.", info.id, found, expected)
@@ -331,7 +331,7 @@ class Budgets(Part):
     def without_the_overdue(self, decision):
         """For this moment only, as the clock may yet jump back before the ledger ends them."""
         self._clock.now = now = moment(decision.now)
-        holds = [hold for hold in self.holds.values() if _is_overdue(hold, now)]
+        holds = [hold for hold in self.holds.values() if is_overdue(hold, now)]
         delegations = [
             x for x in self.delegations.values() if x.state == "open" and x.deadline <= now
         ]
@@ -346,7 +346,7 @@ class Budgets(Part):
             it.state = "open"
 
 
-def _is_overdue(hold, now):
+def is_overdue(hold, now):
     return hold.state == "held" and hold.expires_at is not None and hold.expires_at <= now
 
 

@@ -13,9 +13,9 @@ from math import inf
 from typing import NamedTuple
 
 from tests.model.budgets import room
-from tests.model.budgets.books import ZERO
+from tests.model.budgets.books import ZERO, Delegation
 from tests.model.clock.model import FOR_GOOD
-from tests.simulation.checker.budgets import decimal
+from tests.simulation.checker.budgets import decimal, is_overdue
 from tests.simulation.checker.part import Part, on
 from tests.simulation.clock import microseconds, moment
 
@@ -173,10 +173,18 @@ class Credits(Part):
             turns = [(each.priority, each.expires_at) for each in account.active(self._latest)]
             is_next = (credit.priority, credit.expires_at) <= min(turns, default=(inf,))
             self.require(is_next, 23, "{} paid before its turn.", event.ref)
+            self._check_nothing_is_overdue(account, moment(decision.now))
             self.reach("draw from one of several credits", len(set(turns)) > 1)
         self.reach("credit given back", amount < 0)
         credit.left -= amount
         self.require(0 <= credit.left <= credit.amount, 23, "{} has become {}.", event.ref, credit)
+
+    def _check_nothing_is_overdue(self, account, now):
+        """Holds in a delegation are left out. They draw nothing, and need none of its locks."""
+        for id, hold in account.books.holds.items():
+            if is_overdue(hold, now) and not isinstance(hold.place, Delegation):
+                is_elsewhere = account.envelope not in room.envelopes_over(hold.place)
+                self.require(is_elsewhere, 23, "A credit paid while {} was overdue.", id)
 
     def check_step(self, events, draws, decision):
         if not self._accounts or not (self._has_news or draws):
