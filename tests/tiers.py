@@ -1,8 +1,9 @@
 """Sorts the variants of each test into tiers. A test can also be marked `integration` or `slow`.
 
-Every case of a test runs with the blocking client on SQLite. Its first case also runs with one
-other store or client in the integration tier. All other combinations, and later seeds, are slow.
-A test that is marked `integration` costs more, so all but two of its cases are slow too.
+The quick tier runs every case of an unmarked test, with the blocking client on SQLite. The
+integration tier adds its first case with one other store or client, and the first and last case of
+a test that is marked `integration`. Every other variant is slow, as are seeds after the fourth.
+The constants below name the folders that differ.
 """
 
 from collections import Counter, defaultdict

@@ -3,23 +3,16 @@ from contextlib import closing
 import pytest
 
 from earmark._llm import meter
-from earmark.testing import ScratchLedger
 from tests.llm.callers import APIS, Caller
 from tests.support.awaited import Loop
 from tests.support.fake_provider import PRICES, FakeProvider
+from tests.support.stores import ledger_on_sqlite_unless_asked  # noqa: F401
 
 
 @pytest.fixture
 def provider():
     with FakeProvider() as running:
         yield running
-
-
-@pytest.fixture
-def ledger(ledger_files, tmp_path):
-    """The meter uses only the client's calls, which are tested on each store elsewhere."""
-    with ScratchLedger(ledger_files.write(tmp_path / "ledger.db")) as scratch:
-        yield scratch
 
 
 @pytest.fixture

@@ -107,7 +107,7 @@ class Calls(Part):
             self.require(answers[0] == answers[1], 3, "It answered {!r}, then {!r}.", *answers)
 
     def _check_somebody_waits(self, decision):
-        """Only a caller that has heard nothing may not know of a change that it has made."""
+        """A request may take effect only until its caller has heard how it was decided."""
         job = self._callers_jobs[decision.request]
         # An expired token can leave no receipt, and is valid again if the clock jumps back.
         was_not_decided = isinstance(job.error, Unavailable) or getattr(job.error, "bad_token", 0)
