@@ -21,6 +21,7 @@ from earmark._budgets.queries.planning import GetBriefing
 from earmark._budgets.queries.status import ListStatuses
 from earmark._budgets.queries.tree import ListBranches
 from earmark._budgets.statements.rules import ListStatements
+from earmark._features.activity.freeze_preview import PreviewFreeze
 from earmark.testing import ScratchLedger
 from tests.support.large_ledger import close_earlier_months, customer, fill
 from tests.support.ledgers import run_sql
@@ -31,7 +32,7 @@ PAGE = 100
 ROUNDS, SECONDS = 9, 2
 CYCLES = 2000
 INDEXES = (
-    *("holds_by_branch", "holds_refunds"),
+    *("holds_by_branch", "holds_refunds", "holds_of_all_trees", "holds_by_actor"),
     *("journal_by_time", "journal_by_actor", "journal_by_kind"),
 )
 """Those on holds and the journal that serve these calls, and that a reserve has no use for."""
@@ -60,6 +61,8 @@ def calls(em, scrape):
         "A customer's holds": lambda: em.holds.list(LEAF, limit=PAGE),
         "A page of a team's holds": lambda: em.holds.list(TEAM, limit=PAGE),
         "A page of all holds": lambda: em.holds.list(limit=PAGE),
+        "The holds of a rare actor": lambda: em.holds.list("org", actor="nobody", limit=PAGE),
+        "A customer's holds of a busy actor": lambda: em.holds.list(LEAF, actor="before"),
         "A customer's briefing": ask(GetBriefing(LEAF)),
         "A customer's report": lambda: em.report(LEAF),
         "A customer's draft statement": lambda: em.statements.get(LEAF),
@@ -72,6 +75,7 @@ def calls(em, scrape):
         "The journal of a rare actor": lambda: em.journal(actor="nobody", limit=PAGE),
         "The journal of a rare kind": lambda: em.journal(kind="freeze", limit=PAGE),
         "A search for text that no event has": search,
+        "What a freeze of an actor would stop": ask(PreviewFreeze("*", "before")),
         "`/metrics`": scrape,
         "The top of the dashboard's tree": ask(ListBranches(None, limit=PAGE)),
         "A page of a team's customers in it": ask(ListBranches(None, TEAM, limit=PAGE)),

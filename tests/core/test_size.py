@@ -12,7 +12,7 @@ from earmark._budgets.credits.queries import ListCredits
 from earmark._budgets.plans import Apply, PreviewApply
 from earmark._budgets.queries import listings, tree
 from earmark._budgets.queries.listings import ListEnvelopes, PlanEnvelopes
-from earmark._budgets.queries.planning import GetBriefing, GetCurve
+from earmark._budgets.queries.planning import GetBriefing, GetCurve, ListRequests
 from earmark._budgets.queries.spenders import GetSpenders
 from earmark._budgets.queries.status import ListStatuses
 from earmark._budgets.queries.tree import ListBranches
@@ -23,10 +23,14 @@ from earmark._cli.connecting import send
 from earmark._core.engine import batch
 from earmark._core.stores.postgres.wire import Wire
 from earmark._core.stores.sqlite.store import SqliteStore
+from earmark._effects import queries as effects
+from earmark._features.activity.freeze_preview import PreviewFreeze
 from earmark._features.journal import queries as journal
+from earmark._features.tokens.rules import ListTokens
 from earmark._http.routes import ROUTES
 from earmark.testing import ScratchLedger
 from tests.support.large_ledger import close_earlier_months, customer, fill
+from tests.support.ledgers import run_sql
 from tests.support.stores import on_postgres, on_sqlite
 
 pytestmark = pytest.mark.usefixtures("no_reports")
@@ -53,6 +57,10 @@ CALLS = {
     "holds": lambda em: em.holds.list(LEAF),
     "holds of the root": lambda em: em.holds.list("org", limit=5),
     "all holds": lambda em: em.holds.list(limit=5),
+    "holds of a rare actor": lambda em: em.holds.list(actor="nobody") == [],
+    "the root's holds of a rare actor": lambda em: em.holds.list("org", actor="nobody") == [],
+    "holds of a busy actor": lambda em: em.holds.list(actor="before", limit=5),
+    "a customer's holds of a busy actor": lambda em: em.holds.list(LEAF, actor="before"),
     "briefing": lambda em: ask(em, GetBriefing(LEAF)),
     "curve": lambda em: ask(em, GetCurve(LEAF)),
     "spenders": lambda em: ask(em, GetSpenders(LEAF, since=0)),
@@ -92,6 +100,7 @@ def counted(monkeypatch):
 
 def test_five_times_the_customers_cost_no_more_steps(counted, monkeypatch):
     monkeypatch.setattr(tree, "_MOST_BELOW", 50)
+    monkeypatch.setattr(listings, "RARE_BELOW", 50)
 
     def steps(customers):
         with ExitStack() as cleanup:
@@ -106,7 +115,7 @@ def test_five_times_the_customers_cost_no_more_steps(counted, monkeypatch):
     assert {x: (small[x], large[x]) for x in CALLS if large[x] > 1.2 * small[x] + 20} == {}
 
 
-def test_four_times_the_history_costs_a_report_or_a_statement_no_more_steps(counted):
+def test_four_times_the_history_costs_reports_statements_and_previews_no_more_steps(counted):
     def steps(months):
         with ScratchLedger() as ledger:
             fill(ledger, 200, months, teams=2)
@@ -119,6 +128,12 @@ def test_four_times_the_history_costs_a_report_or_a_statement_no_more_steps(coun
                     before, answer = counted.steps, call(path)
                     yield (path, call.__name__), counted.steps - before
                 assert [(x.month, x.amount) for x in answer.corrections] == [("2025-01", -0.5)]
+            ledger.clock.advance("2d")
+            em.book(LEAF, 1)
+            for target in [("*", "*"), ("org", "*"), ("*", "before"), ("*", "nobody")]:
+                before = counted.steps
+                assert ask(em, PreviewFreeze(*target)).matches == ("nobody" not in target)
+                yield target, counted.steps - before
 
     short, long = dict(steps(5)), dict(steps(20))
     assert {x: (short[x], long[x]) for x in short if long[x] > 1.2 * short[x] + 20} == {}
@@ -138,6 +153,7 @@ def test_open_delegations_and_ended_runs_elsewhere_cost_no_more_steps(counted):
             calls = {
                 "reserve": lambda: em.reserve("p/a", 1),
                 "report": lambda: em.report("p/a"),
+                "open runs": lambda: em.metered.list() == [],
                 "runs": lambda: em.metered.list(all=True, limit=5),
             }
             for name, call in calls.items():
@@ -147,6 +163,67 @@ def test_open_delegations_and_ended_runs_elsewhere_cost_no_more_steps(counted):
 
     few, many = dict(steps(10)), dict(steps(150))
     assert {x: (few[x], many[x]) for x in few if many[x] > 1.2 * few[x] + 20} == {}
+
+
+def test_five_times_the_trees_and_other_rows_cost_a_page_no_more_steps(counted, monkeypatch):
+    monkeypatch.setattr(effects, "RARE_BELOW", 5)
+
+    def steps(count):
+        with ScratchLedger() as ledger:
+            em = ledger.connect("agent")
+            em.acting_as("rare").act("mail:first", lambda act: 1)
+            em.act("refund:1", lambda act: 1)
+            for number in range(count):
+                ledger.clock.advance(0.01)
+                em.envelopes.set(path := f"tree-{number}", cap=1)
+                hold = em.book(path, 1)
+                em.act(f"mail:{number}", lambda act: 1)
+                em.requests.deny(em.requests.ask(path, 1, reason="more").id)
+                em.tokens.create(f"agent-{number}", f"spend:{path}")
+                booked = f"'ipi_{number}', 'ic_1', NULL, 1, '1', 'usd', NULL, 0, '0'"
+                run_sql(ledger.url, f"INSERT INTO card_transactions VALUES ({booked})")
+            calls = {
+                "holds": lambda: em.holds.list(limit=3),
+                "tokens": lambda: ask(em, ListTokens(None, limit=3)),
+                "unbooked": lambda: em.cards.unbooked() == [],
+                "common prefix": lambda: em.effects.list("mail", limit=3),
+                "rare prefix": lambda: em.effects.list("refund"),
+                "rare actor": lambda: em.effects.list("mail", actor="rare"),
+                "rare prefix of a busy actor": lambda: em.effects.list("refund", actor="agent"),
+                "effects in doubt": lambda: em.effects.list("mail", state="in_doubt") == [],
+                "pending requests": lambda: em.requests.list(state="pending") == [],
+                "a hold's request": lambda: ask(em, ListRequests(None, None, 1, hold.id)) == [],
+            }
+            for name, call in calls.items():
+                before = counted.steps
+                assert call(), name
+                yield name, counted.steps - before
+
+    few, many = dict(steps(25)), dict(steps(125))
+    assert {x: (few[x], many[x]) for x in few if many[x] > 1.2 * few[x] + 5} == {}
+
+
+@pytest.mark.parametrize("rare_below", [1, 100])
+def test_an_actor_or_a_prefix_lists_the_same_by_each_index(ledger, monkeypatch, rare_below):
+    monkeypatch.setattr(listings, "RARE_BELOW", rare_below)
+    monkeypatch.setattr(effects, "RARE_BELOW", rare_below)
+    em, paths = ledger.connect("agent"), ["p", "p/a", "p-q"]
+    for path in paths:
+        em.envelopes.set(path)
+    em.envelopes.set("other", also=["p/a"])
+    for path in [*paths, "other"]:
+        for actor in ("ann", "bob"):
+            ledger.clock.advance("1s")
+            em.acting_as(actor).book(path, 1)
+            em.acting_as(actor).act(f"{path}:{actor}", lambda act: 1)
+
+    def holds(path):
+        return [(hold.envelope, hold.actor) for hold in em.holds.list(path, actor="ann")]
+
+    assert holds("p") == [("p/a", "ann"), ("p/a", "ann"), ("p", "ann")]
+    assert holds(None) == [(path, "ann") for path in ("other", "p-q", "p/a", "p")]
+    assert [each.key for each in em.effects.list("p", actor="ann")] == ["p/a:ann", "p:ann"]
+    assert [each.key for each in em.effects.list("p", limit=3)] == ["p/a:bob", "p/a:ann", "p:bob"]
 
 
 def test_a_long_history_is_corrected_for_a_copy_a_late_booking_and_a_clock_that_went_back(ledger):

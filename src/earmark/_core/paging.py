@@ -1,4 +1,4 @@
-"""Positions in lists, from which a reader can go on."""
+"""Positions in lists, from which a reader can go on, and the choice of an index for a page."""
 
 import re
 from collections.abc import Iterable
@@ -7,9 +7,28 @@ from typing import Any, TypeVar
 
 from earmark._core.args import foreign_cursor
 from earmark._core.operations import Listing
+from earmark._core.rows import Columns, Lookup, Tx
 from earmark._core.values.times import Micros, to_micros
 
 T = TypeVar("T")
+
+RARE_BELOW = 10_000
+"""So many rows are soon read and sorted. With more, going back in time fills a page sooner."""
+
+
+class _Count(Columns, frozen=True):
+    count: int
+
+
+class CountUpTo(Lookup[_Count], frozen=True):
+    """Counts the rows that one index has for a filter, and stops at `most`."""
+
+    returns = _Count
+
+    most: int
+
+    def is_reached(self, tx: Tx) -> bool:
+        return any(row.count == self.most for row in tx.stream(self))
 
 
 def in_tree(path: str) -> str:

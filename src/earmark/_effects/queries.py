@@ -1,9 +1,11 @@
 """Look-ups and lists of effects."""
 
+from msgspec.structs import replace
+
 from earmark._core import args
 from earmark._core.guards import reads
 from earmark._core.operations import MAX_PAGE_OF_VALUES, Listing, Query, operation
-from earmark._core.paging import in_time, time_and_id
+from earmark._core.paging import RARE_BELOW, CountUpTo, in_time, time_and_id
 from earmark._core.results import Effect, EffectState
 from earmark._core.rows import Columns, Lookup, Tx
 from earmark._core.values.times import Micros
@@ -42,6 +44,14 @@ class _Effects(Lookup[EffectRow], frozen=True):
     most: int | None
     before: Micros | None
     key: str | None
+    by_prefix: str | None = None
+    by_actor: str | None = None
+
+
+class _WithPrefix(CountUpTo, frozen=True):
+    sql_name = "effects_with_prefix"
+
+    prefix: str
 
 
 class _Name(Columns, frozen=True):
@@ -64,8 +74,15 @@ def list_effects(query: ListEffects, tx: Tx) -> list[Effect]:
     """List effects, newest first."""
     only_open = query.state in ("running", "in_doubt") or None
     filters = query.prefix, query.actor, only_open, query.state
-    rows = tx.stream(_Effects(*filters, query.limit, *time_and_id(query.after)))
-    return [row.info(tx.now) for row in rows]
+    lookup = _Effects(*filters, query.limit, *time_and_id(query.after))
+    # The open ones have an index of their own.
+    return [row.info(tx.now) for row in tx.stream(lookup if only_open else _by_index(tx, lookup))]
+
+
+def _by_index(tx: Tx, lookup: _Effects) -> _Effects:
+    if lookup.prefix and not _WithPrefix(RARE_BELOW, lookup.prefix).is_reached(tx):
+        return replace(lookup, prefix=None, by_prefix=lookup.prefix)
+    return replace(lookup, actor=None, by_actor=lookup.actor)
 
 
 @operation("sweep/effects")

@@ -1,14 +1,24 @@
 -- name: effect_list
+-- `|| ''` keeps a store from that column's index. The list of two and the order keep it to one.
 SELECT * FROM effects
 WHERE TRUE
-    AND under_key(key, :prefix) -- optional
-    AND actor = :actor -- optional
+    AND under_key(key || '', :prefix) -- optional
+    AND under_key(key, :by_prefix) -- optional
+    AND actor || '' = :actor -- optional
+    AND actor IN (:by_actor, :by_actor) -- optional
     AND state IN ('running', 'in_doubt') AND :only_open -- optional
     AND :state = CASE WHEN state = 'running' AND lease_until <= :now THEN 'in_doubt' ELSE state END -- optional
     AND started_at <= :before AND (started_at < :before OR key < :key) -- optional
-ORDER BY started_at DESC, key DESC
+ORDER BY
+    actor DESC, -- optional :by_actor
+    started_at DESC, key DESC
 LIMIT :most -- optional
 ;
+
+-- name: effects_with_prefix
+SELECT count(*) AS count FROM (
+    SELECT 1 FROM effects WHERE under_key(key, :prefix) ORDER BY key LIMIT :most
+) AS found;
 
 -- name: lapsed_effects
 SELECT key AS name FROM effects

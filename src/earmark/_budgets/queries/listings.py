@@ -14,7 +14,7 @@ from earmark._budgets.settings import AllSettings, check_count
 from earmark._core import args
 from earmark._core.guards import reads
 from earmark._core.operations import Listing, Query, operation
-from earmark._core.paging import in_time, in_tree, page_of, time_and_id
+from earmark._core.paging import RARE_BELOW, CountUpTo, in_time, in_tree, page_of, time_and_id
 from earmark._core.results import DelegationInfo, HoldInfo, HoldState
 from earmark._core.rows import Columns, Lookup, TokenRow, Tx
 from earmark._core.values.names import root_of
@@ -23,7 +23,7 @@ from earmark.errors import Invalid, NotFound
 
 _MOST_LOOKUPS = 20
 _WIDE_BRANCH = 1000
-"""With more envelopes, going back through the tree's holds fills a page sooner than asking each."""
+"""With so many envelopes, going back through the tree fills a page sooner than asking each."""
 
 
 class GetEnvelope(Query[Envelope], frozen=True):
@@ -98,6 +98,7 @@ class _HoldList(Lookup[HoldRow], frozen=True):
     only: str | None
     path: str | None
     actor: str | None
+    by_actor: str | None
     only_open: bool | None
     only_unconfirmed: bool | None
     state: str | None
@@ -116,11 +117,10 @@ class _Path(Columns, frozen=True):
     path: str
 
 
-class _RootsWithHolds(Lookup[_Path], frozen=True):
-    sql_name = "roots_with_holds"
-    returns = _Path
+class _HoldsOfActor(CountUpTo, frozen=True):
+    sql_name = "holds_of_actor"
 
-    most: int
+    actor: str
 
 
 class _PathsWithHolds(Lookup[_Path], frozen=True):
@@ -131,12 +131,10 @@ class _PathsWithHolds(Lookup[_Path], frozen=True):
     most: int
 
 
-class _PathBeyond(Lookup[_Path], frozen=True):
-    sql_name = "path_beyond"
-    returns = _Path
+class _EnvelopesInBranch(CountUpTo, frozen=True):
+    sql_name = "envelopes_in_branch"
 
     path: str
-    skipped: int
 
 
 class _OverdueRoots(Lookup[_Path], frozen=True):
@@ -199,6 +197,7 @@ def list_holds(query: ListHolds, tx: Tx) -> list[HoldInfo]:
         only=None,
         path=query.prefix,
         actor=query.actor,
+        by_actor=None,
         only_open=only_open or None,
         only_unconfirmed=only_unconfirmed or None,
         state=None if query.state in ("open", "unconfirmed") else query.state,
@@ -221,17 +220,15 @@ def list_holds(query: ListHolds, tx: Tx) -> list[HoldInfo]:
 
 def _by_index(tx: Tx, lookup: _HoldList) -> list[_HoldList]:
     """Lookups that find the same holds together, each in an index that has the newest last."""
-    if lookup.path is None:
-        roots = list(tx.stream(_RootsWithHolds(_MOST_LOOKUPS + 1)))
-        if len(roots) > _MOST_LOOKUPS:
-            return [lookup]
-        return [replace(lookup, root=each.path) for each in roots]
+    actor = lookup.actor
+    if lookup.path is None or (actor and not _HoldsOfActor(RARE_BELOW, actor).is_reached(tx)):
+        return [replace(lookup, actor=None, by_actor=actor)]
     root, branch = root_or_branch(lookup.path)
     if branch:
         paths = [branch, *(each.path for each in tx.stream(_PathsWithHolds(branch, _MOST_LOOKUPS)))]
         if len(paths) <= _MOST_LOOKUPS:
             return [replace(lookup, only=path, path=None) for path in paths]
-    if branch and list(tx.stream(_PathBeyond(branch, _WIDE_BRANCH))):
+    if branch and _EnvelopesInBranch(_WIDE_BRANCH, branch).is_reached(tx):
         root, branch = root_of(branch), None
     return [replace(lookup, root=root, branch=branch)]
 

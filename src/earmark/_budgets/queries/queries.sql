@@ -20,14 +20,17 @@ WHERE length(path) - length(replace(path, '/', '')) = 0 AND (
 );
 
 -- name: hold_list
+-- `actor || ''` keeps a store from the actor's index. The list of two and the order keep it there.
+-- The test for copies is spelled like its index, which no other lookup should use.
 SELECT * FROM holds
 WHERE TRUE
     AND root = :root -- optional
     AND in_branch(:branch) -- optional
     AND envelope <> root AND envelope = :only -- optional
     AND under(envelope, :path) -- optional
-    AND actor = :actor -- optional
-    AND copy_of IS NULL AND :no_copies -- optional
+    AND actor || '' = :actor -- optional
+    AND actor IN (:by_actor, :by_actor) -- optional
+    AND coalesce(copy_of, '') = '' AND :no_copies -- optional
     AND state IN ('held', 'in_doubt') AND state_now <> 'expired' AND :only_open -- optional
     AND unconfirmed <> '0' AND :only_unconfirmed -- optional
     AND state_now = :state -- optional
@@ -36,7 +39,9 @@ WHERE TRUE
     AND kind = :kind -- optional
     AND coalesce(label(labels, :label), '') = :value -- optional
     AND granted_at <= :before AND (granted_at < :before OR id < :id) -- optional
-ORDER BY granted_at DESC, id DESC
+ORDER BY
+    actor DESC, -- optional :by_actor
+    granted_at DESC, id DESC
 LIMIT :most -- optional
 ;
 
@@ -133,17 +138,13 @@ WHERE granted_at >= :since AND state = 'committed' AND NOT estimated AND attempt
 -- name: root_paths
 SELECT path FROM envelopes WHERE length(path) - length(replace(path, '/', '')) = 0;
 
--- name: roots_with_holds
--- Hops through the index from each root to the next.
-WITH RECURSIVE used (path) AS (
-    SELECT min(root) FROM holds
-    UNION ALL
-    SELECT (SELECT min(root) FROM holds WHERE root > used.path) FROM used WHERE path IS NOT NULL
-)
-SELECT path FROM used WHERE path IS NOT NULL LIMIT :most;
+-- name: holds_of_actor
+SELECT count(*) AS count FROM (
+    SELECT 1 FROM holds WHERE actor = :actor ORDER BY granted_at LIMIT :most
+) AS found;
 
 -- name: paths_with_holds
--- Likewise from each path in a branch to the next.
+-- Hops through the index from each path in a branch to the next.
 WITH RECURSIVE used (path) AS (
     SELECT min(envelope) FROM holds WHERE envelope <> root AND envelope >= :path || '/'
     UNION ALL
@@ -152,8 +153,10 @@ WITH RECURSIVE used (path) AS (
 )
 SELECT path FROM used WHERE path < :path || '0' LIMIT :most;
 
--- name: path_beyond
-SELECT path FROM envelopes WHERE under(path, :path) ORDER BY path LIMIT 1 OFFSET :skipped;
+-- name: envelopes_in_branch
+SELECT count(*) AS count FROM (
+    SELECT 1 FROM envelopes WHERE under(path, :path) ORDER BY path LIMIT :most
+) AS found;
 
 -- name: roots_in_motion
 SELECT root, also FROM metered_holds WHERE state IN ('running', 'stopping')

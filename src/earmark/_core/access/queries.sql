@@ -3,4 +3,6 @@ SELECT * FROM tokens
 WHERE TRUE
     AND under(actor, :prefix) -- optional
     AND id > :after -- optional
-ORDER BY id;
+ORDER BY id
+LIMIT :most -- optional
+;

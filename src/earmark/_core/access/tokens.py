@@ -32,6 +32,7 @@ class AllTokens(Lookup[TokenRow], frozen=True):
 
     prefix: str | None = None
     after: str | None = None
+    most: int | None = None
 
 
 def _digest(value: Any, field: str) -> str:

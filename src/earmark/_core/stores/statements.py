@@ -26,7 +26,7 @@ PARAMETER = re.compile(r"(?<![:\w]):([a-z_]+)")
 _UNDER = re.compile(r"under\(([\w.]+), (:\w+)\)")
 # "0" is the character after "/".
 _UNDER_SQL = r"(\1 >= \2 AND \1 < \2 || '0' AND (\1 = \2 OR \1 >= \2 || '/'))"
-_UNDER_KEY = re.compile(r"under_key\(([\w.]+), (:\w+)\)")
+_UNDER_KEY = re.compile(r"under_key\(([^,()]+), (:\w+)\)")
 # ";" is the character after ":".
 _UNDER_KEY_SQL = (
     r"(\1 >= \2 AND \1 < \2 || ';' AND substr(\1, length(\2) + 1, 1) IN ('', '/', ':'))"

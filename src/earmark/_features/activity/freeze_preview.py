@@ -35,14 +35,19 @@ class _Name(Columns, frozen=True):
     name: str
 
 
-class _ActorsAtWork(Lookup[_Name], frozen=True):
-    sql_name = "actors_at_work"
+class _SomeActors(Lookup[_Name], frozen=True):
+    sql_name = "some_actors"
     returns = _Name
 
     prefix: str | None
     actor: str | None
-    since: Micros | None
     most: int
+
+
+class _ActorsAtWork(_SomeActors, frozen=True):
+    sql_name = "actors_at_work"
+
+    since: Micros
 
 
 class _EnvelopePaths(Lookup[_Name], frozen=True):
@@ -67,19 +72,21 @@ def preview_freeze(query: PreviewFreeze, tx: Tx) -> FreezeExtent:
     def names(lookup: Lookup[_Name]) -> list[str]:
         return [row.name for row in tx.stream(lookup)]
 
+    since = tx.now - DAY
     paths = names(_EnvelopePaths(prefix))
-    actors = names(_ActorsAtWork(prefix, actor, tx.now - DAY, _EVENTS_READ))
+    actors = names(_ActorsAtWork(prefix, actor, _EVENTS_READ, since))
     meant = None
-    if prefix and not (paths or names(_ActorsAtWork(prefix, None, None, 1))):
+    if prefix and not (paths or names(_SomeActors(prefix, None, 1))):
         near = names(_EnvelopePaths(parent_of(prefix))) or names(_EnvelopePaths(None))
         seen = [x for x in near if tx.token is None or tx.token.scope.sees("spend", x)]
         meant = get_close_matches(prefix, seen[:_COMPARED], n=1)
     elif (
         actor
-        and not (actors or names(_ActorsAtWork(prefix, actor, None, 1)))
+        and not (actors or names(_SomeActors(prefix, actor, 1)))
         and (tx.token or not names(_TokensUnder(actor)))
     ):
-        others = names(_ActorsAtWork(prefix, None, None, _EVENTS_READ))
+        others = names(_ActorsAtWork(prefix, None, _EVENTS_READ, since))
+        others += names(_SomeActors(prefix, None, _EVENTS_READ))
         meant = get_close_matches(actor, others, n=1)
     if meant is not None:
         return FreezeExtent(False, 0, [], [], meant[0] if meant else None)

@@ -37,19 +37,28 @@ WHERE subject IN (
 );
 
 -- name: actors_at_work
--- The inner limit bounds the search where much has happened. By the actor's index, all its events
+-- It reads back from the journal's end. By the subject's or the actor's index, all their events
 -- would be sorted first.
 SELECT actor AS name FROM (
     SELECT actor, seq FROM journal
-    WHERE substr(kind, 1, 7) <> 'freeze.'
-        AND under_key(subject, :prefix) -- optional
+    WHERE seq >= (SELECT seq FROM journal WHERE at >= :since ORDER BY at, seq LIMIT 1)
+        AND substr(kind, 1, 7) <> 'freeze.'
+        AND under_key(subject || '', :prefix) -- optional
         AND substr(actor || '/', 1, length(:actor) + 1) = :actor || '/' -- optional
-        AND at >= :since -- optional
     ORDER BY seq DESC
     LIMIT :most
 ) AS latest
 GROUP BY actor
 ORDER BY max(seq) DESC;
+
+-- name: some_actors
+SELECT DISTINCT actor AS name FROM (
+    SELECT actor FROM journal
+    WHERE substr(kind, 1, 7) <> 'freeze.'
+        AND under_key(subject, :prefix) -- optional
+        AND under(actor, :actor) -- optional
+    LIMIT :most
+) AS found;
 
 -- name: envelope_paths
 SELECT path AS name FROM envelopes

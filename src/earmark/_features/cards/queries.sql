@@ -20,10 +20,11 @@ SELECT * FROM card_authorizations WHERE card = :card AND unheld;
 SELECT * FROM card_transactions WHERE card = :card AND unbooked <> '0';
 
 -- name: unbooked_list
+-- With a plain `id`, SQLite would go through all transactions in that column's index.
 SELECT * FROM card_transactions
 WHERE unbooked <> '0'
-    AND id > :after -- optional
-ORDER BY id
+    AND id || '' > :after -- optional
+ORDER BY id || ''
 LIMIT :most -- optional
 ;
 

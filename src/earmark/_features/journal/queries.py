@@ -15,6 +15,7 @@ from earmark._core.audit import StoredEntry
 from earmark._core.events import seen_with
 from earmark._core.guards import any_token
 from earmark._core.operations import MAX_PAGE, Query, operation
+from earmark._core.paging import RARE_BELOW, CountUpTo
 from earmark._core.results import Event
 from earmark._core.rows import Columns, Lookup, Tx
 from earmark._core.values.names import EVERYTHING, containing
@@ -22,7 +23,6 @@ from earmark._core.values.scopes import Action, Scope, covers
 from earmark._core.values.times import Micros, show_time, to_datetime
 from earmark.errors import Invalid
 
-_RARE_BELOW = 10_000
 _RECENT_BELOW = 100_000
 _SPARSENESS = 10
 """An index is tried for at most one event in so many, which bounds the cost of trying in vain."""
@@ -116,16 +116,10 @@ class _IndexedKinds(Lookup[_Kind], frozen=True):
     family: str
 
 
-class _Count(Columns, frozen=True):
-    count: int
-
-
-class _EventsAbout(Lookup[_Count], frozen=True):
+class _EventsAbout(CountUpTo, frozen=True):
     sql_name = "events_about"
-    returns = _Count
 
     subject: str
-    most: int
 
 
 class _Recent(Columns, frozen=True):
@@ -216,8 +210,8 @@ def _is_rare(tx: Tx, subject: str, events: int) -> bool:
 
     A subject with more fills a page soon enough in the journal's own order.
     """
-    most = min(_RARE_BELOW, events // _SPARSENESS)
-    return most > 0 and all(row.count < most for row in tx.stream(_EventsAbout(subject, most)))
+    most = min(RARE_BELOW, events // _SPARSENESS)
+    return most > 0 and not _EventsAbout(most, subject).is_reached(tx)
 
 
 def _row_with_id(

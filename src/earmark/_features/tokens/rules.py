@@ -165,7 +165,7 @@ class ListTokens(Listing[list[Token]], frozen=True):
 @operation("tokens/list", guard=any_token)
 def list_tokens(query: ListTokens, tx: Tx) -> list[Token]:
     """List tokens, without their secrets."""
-    rows = list(tx.stream(AllTokens(query.actor, query.after)))
-    if own := tx.token:
-        rows = [row for row in rows if own.id in (row.id, *row.ancestors)]
-    return [token_info(tx, row) for row in islice(rows, query.limit)]
+    own = tx.token
+    rows = tx.stream(AllTokens(query.actor, query.after, None if own else query.limit))
+    seen = (row for row in rows if own is None or own.id in (row.id, *row.ancestors))
+    return [token_info(tx, row) for row in list(islice(seen, query.limit))]
