@@ -336,33 +336,6 @@ def test_credits_pay_once_for_a_run_across_the_periods_end(em, clock):
     assert left(em) == {"pay-1": 0}
 
 
-@pytest.mark.parametrize("is_swept", [False, True])
-def test_a_credit_pays_once_the_hold_that_had_it_is_overdue(em, clock, is_swept):
-    em.credits.grant("acme", 20, key="first", priority=1)
-    em.reserve("acme", 30, ttl="1d")
-    em.credits.grant("acme", 3, key="second", priority=2)
-    clock.set("2027-04-10T12:00:00Z")
-    if is_swept:
-        assert em.sweep() == 1
-    em.book("acme", 15)
-    clock.set("2027-05-10T12:00:00Z")
-
-    assert left(em) == {"first": 15, "second": 3}
-
-
-def test_a_query_gives_credits_back_before_it_carries_a_delegation_over(em, clock):
-    em.credits.grant("acme", 20, key="welcome")
-    em.delegate("acme", "worker", 10, ttl="60d")
-    em.reserve("acme", 20, ttl="32d")
-    clock.advance("31d")
-    em.book("acme", 20)
-    clock.advance("2d")
-
-    assert left(em) == {"welcome": 0}
-    em.reserve("acme", 0)
-    assert left(em) == {"welcome": 0}
-
-
 def test_an_archived_envelope_gets_no_credit(em):
     em.envelopes.set("acme", archived=True)
     with pytest.raises(earmark.Invalid, match="archived"):

@@ -2,14 +2,17 @@
 
 import asyncio
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
 import earmark
+from earmark._budgets.holds import Reserve
 from earmark._budgets.metered import accrual
 from earmark._core.engine import batch
 from tests.support.http_api import HttpApi
 from tests.support.stalls import in_one_batch, stalled_commits
+from tests.support.stores import on_sqlite
 from tests.support.waiting import in_background, until
 
 COSTLY = 12
@@ -89,3 +92,24 @@ def test_no_grant_overtakes_a_commit_whose_tree_is_unknown(ledger, lead):
             return await in_one_batch(em, [*commits, em.reserve("gpu", 2)])
 
     assert isinstance(asyncio.run(main())[-1], earmark.NoRoom)
+
+
+@on_sqlite
+def test_a_slow_rule_gets_both_its_chores_in_one_batch(ledger, monkeypatch):
+    """Else it would wait for good in a tree where the first falls due again and again."""
+    em, elapsed, answer = ledger.connect("agent"), [0], batch._answer
+    em.envelopes.set("p", cap=10, period="day")
+    em.delegate("p", "worker", 1, ttl="9d")
+    em.reserve("p", 1, ttl="1h")
+    ledger.clock.advance("1d")
+    tries = []
+
+    def slowly(job, tx):
+        elapsed[0] += 1
+        tries.extend([tx._space] if isinstance(job.command, Reserve) else [])
+        return answer(job, tx)
+
+    monkeypatch.setattr(batch, "time", SimpleNamespace(monotonic=lambda: elapsed[0]))
+    monkeypatch.setattr(batch, "_answer", slowly)
+    em.reserve("p", 1)
+    assert tries == [tries[0]] * 3

@@ -156,6 +156,35 @@ def test_a_try_to_stop_that_was_put_off_is_not_leased_again(api, send, operator,
     assert send("reapers/take", take, resent=False, id="b" * 32)["result"]["id"] != turn
 
 
+@pytest.mark.parametrize("operation", ["release", "holds/doubt"])
+def test_a_late_try_leaves_the_keys_next_attempt_alone(send, operator, clock, operation):
+    hold = operator.reserve("p", 5, key="job")
+    hold.release()
+    assert "problem" not in send(operation, {"id": hold.id}, resent=True)
+    operator.reserve("p", 5, key="job")
+
+    assert send(operation, {"id": hold.id}, resent=False)["used_up"]
+    assert operator.holds.get(hold.id).state == "held"
+
+
+def test_a_late_try_does_not_stop_the_keys_next_run(send, api, operator):
+    run = {"id": operator.metered.reserve("p", 1, "1h", reaper="r", key="vm").id}
+    assert "problem" not in send("metered/stop", run, resent=True)
+    api.answer("metered/confirm", run | {"never_ran": True})
+    operator.metered.reserve("p", 1, "1h", reaper="r", key="vm")
+
+    assert send("metered/stop", run, resent=False)["used_up"]
+
+
+def test_a_month_whose_closing_was_refused_is_not_closed_later(send, operator, clock):
+    month = {"envelope": "p", "month": f"{clock.now:%Y-%m}"}
+    assert send("statements/close", month, resent=True)["problem"]["title"] == "Invalid"
+    clock.advance("31d")
+
+    assert send("statements/close", month, resent=False)["used_up"]
+    assert operator.statements.list("p") == []
+
+
 def test_a_late_try_repeats_a_grant_that_stands(send, operator):
     hold = send("reserve", FIVE, resent=True)["result"]
     for resent in (False, True):

@@ -313,7 +313,10 @@ def test_an_overdue_hold_does_not_count_against_a_run_or_a_booking(admin, holder
     assert agent.book("t/a", 3).unconfirmed == 0
 
 
-def test_an_overdue_hold_does_not_count_against_a_bill(admin, holder_of, files, clock):
+@pytest.mark.parametrize("others", [0, pytest.param(500, marks=pytest.mark.slow)])
+def test_an_overdue_hold_does_not_count_against_a_bill(admin, holder_of, files, clock, others):
+    for _ in range(others):
+        admin.reserve("t/b", 0, ttl="1s")
     admin.reserve("t/b", 90, ttl="1m")
     clock.advance("2m")
     bill = files.focus((TODAY, 50), period="2030-04")

@@ -555,7 +555,7 @@ _ONLY_SIMULATED = [
     Fault("cap-to-the-last-place", [Swap("Gauge.admits", "held", lambda held: held - 1)]),
     Fault("growth-needs-room", [Swap("_grown", "admit_growth", NO_OP)]),
     Fault("ended-delegation", [Swap("_gauges_in_tree", "is_live", returns(True))]),
-    Fault("room-without-a-sweeper", [Skip("clear_overdue", "RunFirst")]),
+    Fault("room-without-a-sweeper", [Skip("expire_in_passing", "RunFirst")]),
     Fault("room-comes-back-once", [Wrap("settle", through(wrappers.give_room_back_again))]),
     Fault("only-the-last-attempt-releases", [Force("release", "attempt owners", False)]),
     Fault("frozen-replay", [Swap("_replay HOLD_REPLAYED", "refuse_if_frozen", NO_OP)]),

@@ -7,7 +7,7 @@ from earmark._budgets.approvals import Purpose, ask_for_approval, find_approval,
 from earmark._budgets.carry_over import carry_over_first
 from earmark._budgets.counting import post_delegated_spend
 from earmark._budgets.events import SHADOW_REFUSED
-from earmark._budgets.expiry import clear_overdue, more_is_overdue
+from earmark._budgets.expiry import clear_overdue, expire_in_passing
 from earmark._budgets.gauges import (
     Gauge,
     approval_threshold,
@@ -23,7 +23,7 @@ from earmark._budgets.rows import HoldRow
 from earmark._budgets.scans import UnpostedDelegations
 from earmark._budgets.usage.sources import refuse_if_stale
 from earmark._core.freezes import refuse_if_frozen
-from earmark._core.rows import NextBatch, RunFirst, Tx
+from earmark._core.rows import RunFirst, Tx
 from earmark._core.values.amounts import Units, amount_text
 from earmark._core.values.times import Micros
 
@@ -50,7 +50,7 @@ def admit(
         refuse_if_frozen(tx, tree.path)
         refuse_if_stale(tx, tree)
         if not tree.delegations:
-            clear_overdue(tx, tree.root)  # Raises expiry alerts in passing, even with ample room.
+            expire_in_passing(tx, tree.root)  # For its alerts, even with ample room.
     carry_over_first(tx, trees)
     at = counts_at or tx.now
     fits = all(x.admits(amount) for x in under) if under else has_room(tx, place, at, payer, amount)
@@ -66,8 +66,6 @@ def admit(
             raise refusals.archived(place, gauges[0], amount, envelope.path)
     for tree in trees:
         clear_overdue(tx, tree.root)
-        if more_is_overdue(tx, tree.root):
-            raise NextBatch
     amount = _what_fits(tx, place, payer, amount, purpose, at_least, gauges)
     for path in dict.fromkeys(_exceeded(place, gauges, amount, purpose)):
         if not next(each.enforce for each in place.binding if each.path == path):

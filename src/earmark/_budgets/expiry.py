@@ -4,6 +4,7 @@ Rules call this before they count on room or credits, so no sweeper is needed. R
 in the ledger before it is granted again; a clock that jumps back can't revive the old hold.
 """
 
+from collections.abc import Iterable
 from functools import lru_cache, partial
 from typing import Literal
 
@@ -13,15 +14,21 @@ from earmark._budgets.counting import Move, change_delegation, post, post_spend_
 from earmark._budgets.events import ALERT_EXPIRED, DELEGATION_CLOSED, DELEGATION_EXPIRED
 from earmark._budgets.places import Place, lock_tree, lock_trees, place_of_hold
 from earmark._budgets.rows import SILENT_HOLDER, DelegationRow, HoldRow
-from earmark._budgets.scans import OverdueDelegations, OverdueHolds
-from earmark._core.rows import Caller, RunFirst, Tx
+from earmark._budgets.scans import (
+    AllOverdueDelegations,
+    AllOverdueHolds,
+    OverdueDelegations,
+    OverdueHolds,
+)
+from earmark._core.rows import Caller, NextBatch, RunFirst, Tx
 from earmark._core.values.amounts import amount_text
 
 
 def expire(tx: Tx, root: str) -> int:
     """End a batch's worth of what is overdue in the tree, and say how many those were."""
     lock_tree(tx, root)
-    holds, delegations = _overdue_in(root)
+    take_on_expiry(tx, [root])
+    holds, delegations = _overdue_in(root, tx.is_snapshot)
     ended = 0
     for hold in _originals(tx, tx.scan(holds)):
         lapse(tx, hold, place_of_hold(tx, hold))
@@ -36,28 +43,42 @@ def _originals(tx: Tx, holds: list[HoldRow]) -> list[HoldRow]:
     """A copy ends with its hold. One restart gathers the locks of all their trees."""
     found: list[HoldRow] = tx.existing([(HoldRow, hold.copy_of or hold.id) for hold in holds])
     lock_trees(tx, {path for hold in found if hold.also for path in (hold.root, *hold.also)})
+    take_on_expiry(tx, (hold.root for hold in found))  # Or two trees could wait for each other.
     return found
 
 
 def clear_overdue(tx: Tx, root: str) -> None:
-    """Let `expire` come first. Only if it has work does that take the tree's lock."""
-    holds, delegations = _overdue_in(root)
-    if is_first_look(tx, root) and len(tx.scan(holds)) + len(tx.scan(delegations)):
+    """Let all that is overdue in the tree end first, however many batches that takes."""
+    expire_in_passing(tx, root)
+    if not sees_to_expiry(tx, root) and more_is_overdue(tx, root):
+        raise NextBatch
+
+
+def expire_in_passing(tx: Tx, root: str) -> None:
+    """Let one `expire` come first. Only if it has work does that take the tree's lock."""
+    holds, delegations = _overdue_in(root, tx.is_snapshot)
+    if not sees_to_expiry(tx, root) and len(tx.scan(holds)) + len(tx.scan(delegations)):
         raise RunFirst(partial(expire, root=root))
 
 
-def is_first_look(tx: Tx, root: str) -> bool:
-    """A query takes overdue holds off as a sum, and they must not then be ended one by one."""
-    return tx.is_first(f"expire {root}")
+def take_on_expiry(tx: Tx, roots: Iterable[str]) -> None:
+    """Note that this transaction itself ends what is overdue there, and so waits for no other."""
+    tx.steps.update(f"expire {root}" for root in roots)
+
+
+def sees_to_expiry(tx: Tx, root: str) -> bool:
+    return f"expire {root}" in tx.steps
 
 
 def more_is_overdue(tx: Tx, root: str) -> bool:
-    holds, delegations = _overdue_in(root)
+    holds, delegations = _overdue_in(root, tx.is_snapshot)
     return tx.was_cut_short(holds) or tx.was_cut_short(delegations)
 
 
 @lru_cache(maxsize=1024)
-def _overdue_in(root: str) -> tuple[OverdueHolds, OverdueDelegations]:
+def _overdue_in(root: str, is_snapshot: bool) -> tuple[OverdueHolds, OverdueDelegations]:
+    if is_snapshot:  # It has no next batch.
+        return AllOverdueHolds(root), AllOverdueDelegations(root)
     return OverdueHolds(root), OverdueDelegations(root)
 
 
@@ -71,6 +92,8 @@ def lapse(tx: Tx, hold: HoldRow, place: Place) -> HoldRow:
     """The hold as it stands now, expired first if it is overdue."""
     if not hold.is_overdue(tx.now):
         return hold
+    if place.has_credits:  # They come back first, as they would have by a sweep.
+        clear_overdue(tx, hold.root)
     state = hold.state_when_overdue
     is_doubted = state == "in_doubt"
     hold = replace(

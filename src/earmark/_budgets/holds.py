@@ -118,6 +118,9 @@ class Release(OnHold, frozen=True, tag="Release"):
     def repeats_safely(self) -> bool:
         return self.attempt is not None
 
+    def must_not_come_late(self) -> bool:
+        return self.attempt is None  # It could meet the key's next attempt.
+
     def after_refusal(self, error: EarmarkError) -> Self | None:
         return None if isinstance(error, NotFound) else self
 

@@ -47,6 +47,10 @@ class Place(Struct, frozen=True, gc=False):
         return [envelope for place in self.everywhere for envelope in place.envelopes]
 
     @property
+    def has_credits(self) -> bool:
+        return any(envelope.has_credits for envelope in self.binding)
+
+    @property
     def also_paths(self) -> tuple[str, ...]:
         return tuple(place.path for place in self.also) if self.also else ()
 

@@ -73,6 +73,9 @@ class Doubt(OnHold, frozen=True, tag="Doubt"):
     cause: args.Word = "an unknown outcome"
     """The exception's class. Its message stays out of the journal, as it may hold a secret."""
 
+    def must_not_come_late(self) -> bool:
+        return True  # It could meet the key's next attempt.
+
 
 class Adjust(OnHold, frozen=True):
     actual: args.SignedAmount

@@ -140,6 +140,9 @@ class NoteActivity(Command[None], frozen=True):
     def repeats_safely(self) -> bool:
         return True
 
+    def must_not_come_late(self) -> bool:
+        return False  # It reports what has happened, and a new id would count that twice.
+
 
 def _guard_note_activity(command: NoteActivity, tx: Tx, token: TokenRow) -> None:
     own = tx.need(TokenRow, token.id).actor

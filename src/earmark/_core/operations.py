@@ -81,7 +81,7 @@ class Command(Struct, Generic[T], frozen=True, tag_field="op", tag=True):
 
     def must_not_come_late(self) -> bool:
         """Whether it must take no new effect once another try of it has been answered."""
-        return self.operation.is_grant or not (self.repeats_safely() or self.may_be_spooled)
+        return not self.may_be_spooled
 
     def withdrawal(self, request_id: str) -> "Command[Any] | None":
         """What gives back its grant if no answer came, where waiting would not."""

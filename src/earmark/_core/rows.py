@@ -180,13 +180,17 @@ class Tx(Protocol):
     request_id: str
     resent: bool
     is_used_up: bool
-    """A server has answered a resend of this request, so it may only repeat what it was granted."""
+    """A server has answered a resend of this request, so it may only repeat what it has done."""
     about: str | None
     """Goes on every event that is emitted from now on."""
     events: list[Entry]
     """Those that this rule has emitted."""
     written: dict[Key, Row | None]
     """What this rule has put or deleted."""
+    steps: set[str]
+    """Where it notes the steps that it must not take twice."""
+    is_snapshot: bool
+    """It belongs to a query, so nothing that it writes reaches the store."""
 
     def get(self, kind: type[R], *key: object) -> R | None: ...
 
@@ -240,9 +244,6 @@ class Tx(Protocol):
         ref: str | None = None,
         caller: Caller | None = None,
     ) -> None: ...
-
-    def is_first(self, step: str) -> bool:
-        """True only once in a transaction, for a step that must not be repeated."""
 
     def lock(self, *names: str, exclusive: bool = True) -> None:
         """Require locks. If the batch lacks one, the batch starts again with them."""

@@ -7,11 +7,13 @@ the allowance that it had.
 """
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from earmark._budgets.counting import read_counter
+from earmark._budgets.credits.causes import Cause, changed_holds, shares
 from earmark._budgets.credits.events import CREDIT_DRAWN, CREDIT_ROLLED_OVER
 from earmark._budgets.credits.rows import (
     BalanceRow,
@@ -66,7 +68,8 @@ def load_covers(tx: Tx, envelopes: list[EnvelopeRow], at: Micros) -> None:
     roll_all_over(tx, covered)
 
 
-def draw_credits(tx: Tx) -> None:
+def draw_credits(tx: Tx, causes: Iterable[Cause] | None = None) -> None:
+    """Without `causes`, those are the holds that this rule has changed."""
     counters = [
         (envelope, counter)
         for counter in tx.written.values()
@@ -76,51 +79,45 @@ def draw_credits(tx: Tx) -> None:
     ]
     if not counters:
         return
-    holds = _changed_holds(tx)
+    by_counter = defaultdict[CounterKey, list[Cause]](list)
+    for cause in changed_holds(tx) if causes is None else causes:
+        for envelope in envelopes_down_to(tx, cause.home):
+            by_counter[_own_key(envelope, cause.at)].append(cause)
     tx.load_ahead([(DrawsRow, counter.envelope, counter.starts_at) for _, counter in counters])
     changes = [(counter.used - _draws_of(tx, counter).used, x, counter) for x, counter in counters]
     # What one period gives back, another may need.
     for change, envelope, counter in sorted(changes, key=lambda each: each[0] > 0):
-        for id, own in [*holds[CounterRow.key_of(counter)[1:]], (None, change)]:
-            part = min(own, change) if change > 0 else max(own, change)
-            if part * change > 0:
-                roll_over(tx, envelope)
-                hold = tx.need(HoldRow, id) if id else None
-                (_draw if part > 0 else _give_back)(tx, envelope, counter, abs(part), hold)
-                change -= part
+        for part, id, at in shares(change, by_counter[CounterRow.key_of(counter)[1:]]):
+            roll_over(tx, envelope)
+            hold = tx.need(HoldRow, id) if id else None
+            if part < 0:
+                _give_back(tx, envelope, counter, -part, hold)
+            else:
+                # Spend that has happened is paid by the credits of its time, however late it comes.
+                has_happened = at is not None and at < tx.now and not (hold and hold.held)
+                _draw(tx, envelope, counter, part, hold, at if has_happened else None)
 
 
 def pay_what_is_owed(tx: Tx, envelope: EnvelopeRow) -> None:
     counter = read_counter(tx, envelope, envelope.ceilings[0], tx.now)
     if _draws_of(tx, counter).owed:
-        _draw(tx, envelope, counter, 0, None)
-
-
-def _changed_holds(tx: Tx) -> defaultdict[tuple[object, ...], list[tuple[str | None, Units]]]:
-    """By counter: which holds take more or less of it than before, and by how much."""
-
-    def use(hold: HoldRow | None) -> Units:
-        return hold.held + (hold.stated or 0) if hold else 0
-
-    found = defaultdict[tuple[object, ...], list[tuple[str | None, Units]]](list)
-    for before, hold in tx.changed(HoldRow):
-        if hold and (change := use(hold) - use(before)):
-            for envelope in envelopes_down_to(tx, hold.home):
-                found[_own_key(envelope, hold.granted_at)].append((hold.id, change))
-    return found
+        _draw(tx, envelope, counter, 0, None, None)
 
 
 def _draw(
-    tx: Tx, envelope: EnvelopeRow, counter: CounterRow, amount: Units, hold: HoldRow | None
+    tx: Tx,
+    envelope: EnvelopeRow,
+    counter: CounterRow,
+    amount: Units,
+    hold: HoldRow | None,
+    spent_at: Micros | None,
 ) -> None:
     row = _draws_of(tx, counter)
     row = replace(row, used=row.used + amount)
     owed, taken = min(row.owed + amount, beyond_allowance(envelope, counter, row)), {}
     if owed:
         clear_overdue(tx, root_of(envelope.path))  # Those may have the credit that should pay.
-    # Spend that has happened is paid by the credits of its time, however late it is reported.
-    at = min(tx.now, hold.granted_at) if hold and not hold.held else tx.now
-    for credit in active_credits(tx, envelope.path, at) if owed else ():
+    for credit in active_credits(tx, envelope.path, spent_at) if owed else ():
         if part := min(owed, credit.remaining):
             taken[credit.id], owed = part, owed - part
     _record(tx, envelope, replace(row, owed=owed), taken, hold)
@@ -169,9 +166,10 @@ def _payers(tx: Tx, row: DrawsRow, hold: HoldRow | None) -> list[tuple[str, Unit
         return [(each.id, drawn[each.id]) for each in credits]
     own, before = amounts_of(hold.draws), tx.stored(HoldRow, hold.id)
     is_refund = not (before and before.held)
+    at = (hold.expires_at or tx.now) if hold.state == "expired" else tx.now  # Not a sweep's time.
     return [
-        *((x.id, own.get(x.id, 0)) for x in credits if is_refund or not x.is_valid(tx.now)),
-        *((x.id, drawn[x.id]) for x in credits if x.is_valid(tx.now)),
+        *((x.id, own.get(x.id, 0)) for x in credits if is_refund or not x.is_valid(at)),
+        *((x.id, drawn[x.id]) for x in credits if x.is_valid(at)),
     ]
 
 

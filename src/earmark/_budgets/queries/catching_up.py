@@ -6,13 +6,14 @@ from msgspec.structs import replace
 
 from earmark._budgets.carry_over import carry_over, is_behind
 from earmark._budgets.counting import Move, post, post_spend_of
+from earmark._budgets.credits.causes import Cause
 from earmark._budgets.credits.drawing import draw_credits
-from earmark._budgets.expiry import end_delegation, is_first_look
+from earmark._budgets.expiry import end_delegation, lapse, sees_to_expiry, take_on_expiry
 from earmark._budgets.metered.rows import MeteredRow, OpenMetered, place_of_run
 from earmark._budgets.metered.slices import hours, periods, unconfirmed_overage
-from earmark._budgets.places import Place, place_of
+from earmark._budgets.places import Place, place_of, place_of_hold
 from earmark._budgets.rows import Labels
-from earmark._budgets.scans import OpenDelegations
+from earmark._budgets.scans import AllOverdueHolds, OpenDelegations
 from earmark._core.rows import Columns, Lookup, Tx
 from earmark._core.values.amounts import Units
 from earmark._core.values.names import root_of
@@ -51,26 +52,29 @@ class _RootsInMotion(Lookup[_Roots], frozen=True):
 
 def catch_up(tx: Tx, roots: set[str]) -> None:
     """Expire, carry over, book the time that runs have run, and post delegated spend."""
-    roots = {root for root in roots if tx.is_first(f"catch up {root}")}
+    roots = {root for root in roots if f"catch up {root}" not in tx.steps}
+    tx.steps.update(f"catch up {root}" for root in roots)
     if len(roots) > _FEW_TREES:
         roots &= {root_of(x) for row in tx.stream(_RootsInMotion()) for x in (row.root, *row.also)}
     _expire_and_carry_over(tx, roots)
+    overages = []
     for root in roots:
         for _, place, move in unbooked(tx, root):
             post(tx, place, move)
+            if move.overage:
+                overages.append(Cause(place.home.path, move.at, move.overage))
         for delegation in tx.scan(OpenDelegations(root)):
             post_spend_of(tx, delegation.id)
-    draw_credits(tx)
+    draw_credits(tx, overages)
 
 
 def _expire_and_carry_over(tx: Tx, roots: set[str]) -> None:
     """Credits come back from what has expired before anything draws on them."""
-    if not (roots := {root for root in roots if is_first_look(tx, root)}):
+    if not (roots := {root for root in roots if not sees_to_expiry(tx, root)}):
         return
+    take_on_expiry(tx, roots)
     for root in roots:
-        for total in list(tx.stream(_OverdueTotals(root))):
-            place = replace(place_of(tx, total.home, total.delegation), labels=total.labels)
-            post(tx, place, Move(total.at, total.payer, held=-total.amount))
+        _take_off_overdue_holds(tx, root)
         for delegation in tx.scan(OpenDelegations(root)):
             if delegation.is_overdue(tx.now):
                 end_delegation(tx, delegation.id, "expired")
@@ -78,13 +82,27 @@ def _expire_and_carry_over(tx: Tx, roots: set[str]) -> None:
     rows = [row for root in roots for row in tx.scan(OpenDelegations(root))]
     if behind := [row.id for row in rows if is_behind(tx, place_of(tx, row.home, None), row)]:
         carry_over(tx, behind)
-        draw_credits(tx)
+        draw_credits(tx, causes=())
+
+
+def _take_off_overdue_holds(tx: Tx, root: str) -> None:
+    """As sums, which is quicker, unless it matters which credits each has drawn."""
+    totals = list(tx.stream(_OverdueTotals(root)))
+    places = [replace(place_of(tx, x.home, x.delegation), labels=x.labels) for x in totals]
+    if any(place.has_credits for place in places):
+        for hold in tx.scan(AllOverdueHolds(root)):
+            lapse(tx, hold, place_of_hold(tx, hold))
+    else:
+        for total, place in zip(totals, places, strict=True):
+            post(tx, place, Move(total.at, total.payer, held=-total.amount))
 
 
 def unbooked(tx: Tx, root: str) -> Iterator[tuple[MeteredRow, Place, Move]]:
-    """What booking every run up to this moment would move in this tree, for a query to add."""
+    """What booking every run up to this moment would move in this tree, for a query to add.
+
+    It first ends what is overdue wherever a token's reach is measured.
+    """
     rows = tx.scan(OpenMetered(root))
-    # A token's reach is measured in each tree that its run counts in.
     paths = {path for row in rows if row.token for path in (row.root, *row.also)}
     _expire_and_carry_over(tx, set(map(root_of, paths)))
     for row in rows:

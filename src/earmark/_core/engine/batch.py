@@ -177,16 +177,19 @@ class Batch:
         if space.locks is None:
             prefetch = None  # Nothing is loaded ahead, so there is nothing to learn.
         try:
-            for done in range(_MAX_CHORES):
+            chores_took = 0.0  # With the rule's time, a slow rule might never get a second chore.
+            for _ in range(_MAX_CHORES):
                 tx = Transaction(space, job.caller, job.request_id, job.resent, prefetch, job.trace)
                 try:
                     job.answer = _answer(job, tx)
                     space.keep(tx)
                     break
                 except RunFirst as first:
-                    if done and time.monotonic() > self._slice_ends_at:
+                    if chores_took > SLICE_SECONDS:
                         raise NextBatch from None
+                    started = time.monotonic()
                     run_chore(first, space, job.caller, job.trace)
+                    chores_took += time.monotonic() - started
             else:
                 raise NextBatch
         except NextBatch:
@@ -258,8 +261,11 @@ def _answer(job: Job[Any], tx: Transaction) -> Any:
         if needs_receipt:  # It changed nothing, or the receipt would have the answer.
             refuse_if_used_up(tx)
     answer = run_rule(command, tx)
-    if needs_receipt and (tx.written or tx.events):
-        keep_answer(tx, answer)
+    if tx.written or tx.events:
+        if not command.operation.is_grant:  # Only its rule can tell a new grant from a renewal.
+            refuse_if_used_up(tx)
+        if needs_receipt:
+            keep_answer(tx, answer)
     return answer
 
 

@@ -128,18 +128,19 @@ class Transaction:
         "_prefetch",
         "_rows",
         "_space",
-        "_steps",
         "_trace",
         "about",
         "added",
         "caller",
         "chains",
         "events",
+        "is_snapshot",
         "is_used_up",
         "ledger_id",
         "now",
         "request_id",
         "resent",
+        "steps",
         "token",
         "token_id",
         "written",
@@ -158,13 +159,13 @@ class Transaction:
         self._trace = trace
         self.now, self.ledger_id = space.header.now, space.header.id
         self.caller, self.request_id, self.resent = caller, request_id, resent
-        self.is_used_up = False
+        self.is_snapshot, self.is_used_up = space.is_snapshot, False
         self.written: dict[Key, Row | None] = {}
         self.added: list[Row] = []
         self.chains: dict[Locks, None] = {}
         """The nested locks that it has asked for."""
         self._by_kind: dict[type, list[Key]] = {}
-        self._steps: set[str] = set()
+        self.steps: set[str] = set()
         self.events: list[Entry] = []
         self.about: str | None = None
         self.token_id: str | None = None
@@ -275,11 +276,6 @@ class Transaction:
         self.events.append(
             Entry(self.now, who.actor, who.host, who.pid, kind.name, subject, ref, data, about)
         )
-
-    def is_first(self, step: str) -> bool:
-        is_new = step not in self._steps
-        self._steps.add(step)
-        return is_new
 
     def lock(self, *names: str, exclusive: bool = True) -> None:
         if (locks := self._space.locks) is not None:

@@ -44,6 +44,9 @@ class NoteRead(Command[None], frozen=True):
     def repeats_safely(self) -> bool:
         return True  # A second line in the journal costs less than a receipt for each call.
 
+    def must_not_come_late(self) -> bool:
+        return False  # A new id would count the call twice.
+
 
 @operation("tools/start", guard=guard_start_effect, grant=True)
 def start_tool_call(command: StartToolCall, tx: Tx) -> Start:

@@ -1,0 +1,186 @@
+"""What credits pay for doesn't depend on when a sweep comes, and a query foresees it."""
+
+import random
+from contextlib import suppress
+
+import pytest
+
+import earmark
+from earmark._budgets.scans import OverdueHolds
+from earmark.testing import ScratchLedger
+
+
+@pytest.fixture
+def acme(em, clock):
+    clock.set("2027-03-10T12:00:00Z")
+    em.envelopes.set("acme", cap=10, period="month")
+
+
+@pytest.fixture(params=["swept", "not swept"])
+def wait(request, em, clock, acme):
+    def wait(duration):
+        clock.advance(duration)
+        if request.param == "swept":
+            em.sweep()
+
+    return wait
+
+
+def left(em):
+    return {each.key: each.remaining for each in em.credits.list("acme", all=True)}
+
+
+def left_for_good(em):
+    foreseen = left(em)
+    em.sweep()
+    assert left(em) == foreseen
+    return foreseen
+
+
+@pytest.mark.parametrize("others", [0, pytest.param(OverdueHolds.limit, marks=pytest.mark.slow)])
+def test_a_credit_pays_once_the_hold_that_had_it_is_overdue(em, wait, others):
+    em.credits.grant("acme", 20, key="first", priority=1)
+    for _ in range(others):
+        em.reserve("acme", 0, ttl="1h")
+    em.reserve("acme", 30, ttl="1d")
+    em.credits.grant("acme", 3, key="second", priority=2)
+    wait("31d")
+    em.book("acme", 15)
+    wait("31d")
+
+    assert left_for_good(em) == {"first": 15, "second": 3}
+
+
+@pytest.mark.parametrize(("ttl", "expected"), [("1h", (0, 10)), ("30h", (10, 0))])
+def test_a_hold_gives_back_to_the_credits_that_were_valid_when_it_fell_due(em, wait, ttl, expected):
+    em.credits.grant("acme", 10, key="promo", priority=1, ttl="1d")
+    em.credits.grant("acme", 10, key="paid", priority=2)
+    em.book("acme", 10)
+    em.reserve("acme", 10, ttl=ttl)
+    em.book("acme", 10)
+    wait("2h")
+    wait("2d")
+
+    assert left_for_good(em) == dict(zip(("promo", "paid"), expected, strict=True))
+
+
+def test_a_revoked_credit_does_not_pay_for_a_hold_that_was_overdue(em, wait):
+    first = em.credits.grant("acme", 10, key="first", priority=1)
+    em.credits.grant("acme", 10, key="second", priority=2)
+    hold = em.reserve("acme", 20, ttl="1h")
+    wait("2h")
+    assert em.credits.revoke(first.id).remaining == 10
+    hold.commit(20)
+
+    assert left_for_good(em) == {"first": 10, "second": 0}
+
+
+def test_a_late_commit_draws_afresh(em, wait):
+    em.credits.grant("acme", 10, key="paid")
+    hold = em.reserve("acme", 20, ttl="1h")
+    em.envelopes.set("acme", cap=20)
+    wait("2h")
+    hold.commit(20)
+
+    assert left_for_good(em) == {"paid": 10}
+
+
+def test_each_hour_of_overage_is_paid_by_the_credits_of_its_time(em, wait):
+    em.envelopes.set("acme", cap=0)
+    em.credits.grant("acme", 20, key="promo", priority=1, ttl="5h")
+    em.credits.grant("acme", 20, key="paid", priority=2)
+    for runtime in ("1h", "7h"):
+        em.metered.reserve("acme", 1, runtime, reaper="r")
+    wait("4h")
+    wait("4h")
+
+    assert left_for_good(em) == {"promo": 20 - 5 - 7, "paid": 20 - 3 - 1}
+
+
+def test_a_new_credit_does_not_pay_for_earlier_overage_that_had_one(em, wait):
+    em.credits.grant("acme", 20, key="earlier", priority=2)
+    em.metered.reserve("acme", 10, "1h", reaper="r")
+    wait("2h")
+    em.credits.grant("acme", 20, key="later", priority=1)
+
+    assert left_for_good(em) == {"earlier": 10, "later": 20}
+
+
+def test_two_trees_whose_expiries_draw_in_each_other_do_not_wait_for_each_other(em, clock):
+    clock.set("2027-03-10T12:00:00Z")
+    for tree in "ab":
+        em.envelopes.set(tree, cap=0, period="day")
+        em.credits.grant(tree, 1000, key="paid")
+        em.delegate(tree, "worker", 50, ttl="10d")
+    for tree, other in ("ab", "ba"):
+        em.reserve(f"{tree}/worker", 10, ttl="30h", also=[other])
+        em.reserve(tree, 1, ttl="30h")
+    clock.advance("1d")
+    for tree in "ab":
+        em.reserve(tree, 0).release()  # This carries the delegation over.
+    clock.advance("12h")
+
+    em.reserve("a", 1)
+    assert [em.status(tree).available for tree in "ab"] == [949, 950]
+
+
+def test_a_query_gives_credits_back_before_it_carries_a_delegation_over(em, clock, acme):
+    em.credits.grant("acme", 20, key="welcome")
+    em.delegate("acme", "worker", 10, ttl="60d")
+    em.reserve("acme", 20, ttl="32d")
+    clock.advance("31d")
+    em.book("acme", 20)
+    clock.advance("2d")
+
+    assert left(em) == {"welcome": 0}
+    em.reserve("acme", 0)
+    assert left(em) == {"welcome": 0}
+
+
+def play(em, clock, seed, is_swept):
+    dice, holds = random.Random(seed), []
+    has_runs = seed % 2
+    em.envelopes.set("acme", cap=10, period="day", rollover=None if has_runs else 15)
+    credits = [em.credits.grant("acme", 20, key="first", priority=100)]
+
+    def hours(*choices):
+        return f"{dice.choice(choices)}h"
+
+    def wait():
+        clock.advance(hours(2, 10, 20))
+        if is_swept:
+            em.sweep()
+
+    def grant():
+        priority = dice.choice([1, 50]) + len(credits)
+        terms = {"key": f"{priority}", "priority": priority, "ttl": hours(5, 15, 35, 999)}
+        credits.append(em.credits.grant("acme", dice.randint(3, 20), **terms))
+
+    def reserve(path="acme"):
+        holds.append(em.reserve(path, dice.randint(1, 20), ttl=hours(1, 8, 30)))
+
+    moves = [wait, wait, grant, grant, reserve, reserve, lambda: reserve("acme/worker")]
+    moves += [lambda: em.credits.revoke(dice.choice(credits).id)]
+    if has_runs:
+        moves += [lambda: em.metered.reserve("acme", 1, hours(3, 12), reaper="r")]
+    else:
+        moves += [
+            lambda: em.book("acme", dice.randint(3, 20)),
+            lambda: em.delegate("acme", "worker", dice.randint(5, 20), ttl=hours(8, 30, 90)),
+            lambda: holds and dice.choice(holds).commit(dice.randint(1, 20)),
+            lambda: em.envelopes.top_up("acme", 5),
+        ]
+    for move in [*dice.choices(moves, k=12), wait]:
+        with suppress(earmark.NoRoom, earmark.NotFound, earmark.AlreadySettled, earmark.Duplicate):
+            move()
+    return {key: amount for key, amount in left_for_good(em).items() if amount}
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_random_histories_end_alike_with_and_without_sweeps(seed):
+    def outcome(is_swept):
+        with ScratchLedger() as ledger:
+            ledger.clock.set("2027-03-10T12:00:00Z")
+            return play(ledger.connect("agent"), ledger.clock, seed, is_swept)
+
+    assert outcome(is_swept=False) == outcome(is_swept=True)
