@@ -72,10 +72,7 @@ class Calls(Part):
                 if "alert.budget_request" in kinds
                 else set()
             )
-        takes_effect = bool(kinds if name == "Doubt" else kinds - _HOUSEKEEPING)
-        if name == "Release" and decision.command.attempt is None:
-            # One that only finds its hold overdue has its answer kept too.
-            takes_effect |= any(event.ref == decision.command.id for event in decision.events)
+        takes_effect = bool(kinds - _HOUSEKEEPING) or (name == "Doubt" and "hold.doubted" in kinds)
         if takes_effect and decision.command.must_not_come_late():
             self._check_somebody_waits(decision)
         if first is None:
