@@ -6,8 +6,10 @@ from contextlib import suppress
 import pytest
 
 import earmark
+from earmark._budgets.queries import catching_up
 from earmark._budgets.scans import OverdueHolds
 from earmark.testing import ScratchLedger
+from tests.support.stores import on_sqlite
 
 
 @pytest.fixture
@@ -64,6 +66,33 @@ def test_a_hold_gives_back_to_the_credits_that_were_valid_when_it_fell_due(em, w
     assert left_for_good(em) == dict(zip(("promo", "paid"), expected, strict=True))
 
 
+def test_holds_give_back_in_the_order_in_which_they_fell_due(em, wait):
+    em.envelopes.set("acme", cap=0)
+    em.credits.grant("acme", 9, key="first", priority=9)
+    em.reserve("acme", 9, ttl="3h")
+    wait("1m")
+    em.credits.grant("acme", 14, key="paid", priority=1)
+    em.credits.grant("acme", 9, key="promo", priority=2, ttl="2h")
+    em.reserve("acme", 11, ttl="1h")
+    em.book("acme", 7)
+    wait("90m")
+    wait("2h")
+
+    assert left_for_good(em) == {"first": 9, "paid": 9, "promo": 7}
+
+
+def test_a_delegation_gives_back_in_its_turn_too(em, wait):
+    em.credits.grant("acme", 40, key="paid", priority=2)
+    em.credits.grant("acme", 10, key="promo", priority=1, ttl="150m")
+    em.reserve("acme", 7, ttl="300m")
+    em.delegate("acme", "worker", 7, ttl="140m")
+    em.book("acme", 11)
+    wait("200m")
+    wait("200m")
+
+    assert left_for_good(em) == {"paid": 40, "promo": 2}
+
+
 def test_a_revoked_credit_does_not_pay_for_a_hold_that_was_overdue(em, wait):
     first = em.credits.grant("acme", 10, key="first", priority=1)
     em.credits.grant("acme", 10, key="second", priority=2)
@@ -95,6 +124,37 @@ def test_each_hour_of_overage_is_paid_by_the_credits_of_its_time(em, wait):
     wait("4h")
 
     assert left_for_good(em) == {"promo": 20 - 5 - 7, "paid": 20 - 3 - 1}
+
+
+def test_overage_that_begins_within_an_hour_is_paid_as_of_the_deadline(em, wait):
+    em.credits.grant("acme", 100, key="paid", priority=2)
+    em.metered.reserve("acme", 20, "30m", reaper="r")
+    em.credits.grant("acme", 100, key="promo", priority=1, ttl="10m")
+    wait("1h")
+
+    assert left_for_good(em) == {"promo": 100, "paid": 90}
+
+
+@on_sqlite
+def test_a_draw_and_a_status_leave_other_customers_overdue_holds_to_a_sweep(
+    ledger, clock, monkeypatch
+):
+    em = ledger.connect("agent")
+    em.envelopes.set("org")
+    for path in ("org/a", "org/b"):
+        em.envelopes.set(path, cap=0)
+        em.credits.grant(path, 1000, key=path)
+    for _ in range(OverdueHolds.limit + 3):
+        em.reserve("org/a", 1, ttl="1h")
+    em.reserve("org/b", 1000, ttl="2h")
+    clock.advance("3h")
+    with monkeypatch.context() as patch:
+        patch.delattr(catching_up, "lapse")
+        assert em.status("org/a").available == 1000
+
+    em.book("org/b", 1)
+    assert em.status("org/b").credits == 999
+    assert em.sweep() == 3
 
 
 def test_a_new_credit_does_not_pay_for_earlier_overage_that_had_one(em, wait):

@@ -24,6 +24,7 @@ from earmark._core.engine import batch
 from earmark._core.stores.postgres.wire import Wire
 from earmark._core.stores.sqlite.store import SqliteStore
 from earmark._effects import queries as effects
+from earmark._features.activity import freeze_preview
 from earmark._features.activity.freeze_preview import PreviewFreeze
 from earmark._features.journal import queries as journal
 from earmark._features.tokens.rules import ListTokens
@@ -57,6 +58,8 @@ CALLS = {
     "holds": lambda em: em.holds.list(LEAF),
     "holds of the root": lambda em: em.holds.list("org", limit=5),
     "all holds": lambda em: em.holds.list(limit=5),
+    "open holds": lambda em: em.holds.list(state="open") == [],
+    "unconfirmed holds": lambda em: em.holds.list(state="unconfirmed") == [],
     "holds of a rare actor": lambda em: em.holds.list(actor="nobody") == [],
     "the root's holds of a rare actor": lambda em: em.holds.list("org", actor="nobody") == [],
     "holds of a busy actor": lambda em: em.holds.list(actor="before", limit=5),
@@ -73,6 +76,7 @@ CALLS = {
     "journal": lambda em: em.journal(LEAF),
     "last hour": lambda em: em.journal(since="1h"),
     "actors": lambda em: em.actors(),
+    "a customer's freeze": lambda em: ask(em, PreviewFreeze(LEAF)).actors,
     "alerts": lambda em: em.journal(kind="alert") == [],
     "rare actor": lambda em: em.journal(actor="nobody") == [],
     "late actor": lambda em: em.journal(actor="agent", limit=1),
@@ -115,7 +119,11 @@ def test_five_times_the_customers_cost_no_more_steps(counted, monkeypatch):
     assert {x: (small[x], large[x]) for x in CALLS if large[x] > 1.2 * small[x] + 20} == {}
 
 
-def test_four_times_the_history_costs_reports_statements_and_previews_no_more_steps(counted):
+def test_four_times_the_history_costs_reports_statements_and_previews_no_more_steps(
+    counted, monkeypatch
+):
+    monkeypatch.setattr(freeze_preview, "_EVENTS_READ", 100)
+
     def steps(months):
         with ScratchLedger() as ledger:
             fill(ledger, 200, months, teams=2)

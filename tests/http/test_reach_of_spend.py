@@ -325,6 +325,23 @@ def test_an_overdue_hold_does_not_count_against_a_bill(admin, holder_of, files, 
     assert spent(admin, "t") == [50]
 
 
+def test_a_tokens_run_in_two_trees_does_not_change_what_pays_in_a_third(admin, holder_of, clock):
+    for tree in "abcdef":  # In any order of the trees, one most likely comes before "t".
+        admin.envelopes.set(tree, cap=0)
+        admin.credits.grant(tree, 100, key="promo", priority=1, ttl="3h")
+        admin.credits.grant(tree, 100, key="paid", priority=2)
+        admin.metered.reserve(tree, 10, "1h", reaper="nobody")
+    admin.envelopes.set("u")
+    admin.envelopes.set("t/a", also=["u"])
+    admin.credits.grant("t", 1, key="t")
+    holder_of("spend:t/a").metered.reserve("t/a", "0.1", "9h", reaper="nobody")
+    clock.advance("5h")
+
+    foreseen = admin.credits.list(all=True)
+    admin.sweep()
+    assert foreseen == admin.credits.list(all=True)
+
+
 def test_a_credit_comes_back_before_a_tokens_booking_carries_over(admin, holder_of, clock):
     admin.envelopes.set("t/a", cap=10, period="day")
     admin.envelopes.set("t", cap=1000, period="day")

@@ -14,29 +14,40 @@ from earmark._budgets.counting import Move, change_delegation, post, post_spend_
 from earmark._budgets.events import ALERT_EXPIRED, DELEGATION_CLOSED, DELEGATION_EXPIRED
 from earmark._budgets.places import Place, lock_tree, lock_trees, place_of_hold
 from earmark._budgets.rows import SILENT_HOLDER, DelegationRow, HoldRow
-from earmark._budgets.scans import (
-    AllOverdueDelegations,
-    AllOverdueHolds,
-    OverdueDelegations,
-    OverdueHolds,
-)
-from earmark._core.rows import Caller, NextBatch, RunFirst, Tx
+from earmark._budgets.scans import OpenDelegations, OverdueDelegations, OverdueHolds, root_or_branch
+from earmark._core.rows import Caller, Columns, Lookup, RunFirst, Tx
 from earmark._core.values.amounts import amount_text
+from earmark._core.values.names import root_of
+
+
+class _Id(Columns, frozen=True):
+    id: str
+
+
+class _OverdueUnder(Lookup[_Id], frozen=True):
+    sql_name = "overdue_holds_under"
+    returns = _Id
+
+    root: str | None
+    branch: str | None
+    most: int | None
 
 
 def expire(tx: Tx, root: str) -> int:
     """End a batch's worth of what is overdue in the tree, and say how many those were."""
     lock_tree(tx, root)
+    holds, delegations = _overdue_in(root)
+    return _end(tx, root, tx.scan(holds), tx.scan(delegations))
+
+
+def _end(tx: Tx, root: str, holds: list[HoldRow], delegations: list[DelegationRow]) -> int:
+    lock_tree(tx, root)
     take_on_expiry(tx, [root])
-    holds, delegations = _overdue_in(root, tx.is_snapshot)
-    ended = 0
-    for hold in _originals(tx, tx.scan(holds)):
+    for hold in (originals := _originals(tx, holds)):
         lapse(tx, hold, place_of_hold(tx, hold))
-        ended += 1
-    for delegation in tx.scan(delegations):
+    for delegation in delegations:
         end_delegation(tx, delegation.id, "expired")
-        ended += 1
-    return ended
+    return len(originals) + len(delegations)
 
 
 def _originals(tx: Tx, holds: list[HoldRow]) -> list[HoldRow]:
@@ -47,16 +58,28 @@ def _originals(tx: Tx, holds: list[HoldRow]) -> list[HoldRow]:
     return found
 
 
-def clear_overdue(tx: Tx, root: str) -> None:
-    """Let all that is overdue in the tree end first, however many batches that takes."""
-    expire_in_passing(tx, root)
-    if not sees_to_expiry(tx, root) and more_is_overdue(tx, root):
-        raise NextBatch
+def clear_overdue(tx: Tx, path: str) -> None:
+    """Let all that is overdue in and below the path end first, however many batches that takes."""
+    expire_in_passing(tx, root := root_of(path))
+    if sees_to_expiry(tx, root) or not more_is_overdue(tx, root):
+        return
+    holds = overdue_holds_under(tx, path)
+    delegations = [row for row in tx.scan(OpenDelegations(path)) if row.is_overdue(tx.now)]
+    if holds or delegations:
+        some = delegations[: OverdueDelegations.limit]
+        raise RunFirst(partial(_end, root=root, holds=holds, delegations=some))
+
+
+def overdue_holds_under(tx: Tx, path: str) -> list[HoldRow]:
+    """A batch's worth, or all for a query, whose snapshot goes on showing those that it ends."""
+    most = None if tx.is_snapshot else OverdueHolds.limit
+    keys = [(HoldRow, row.id) for row in tx.stream(_OverdueUnder(*root_or_branch(path), most))]
+    return [hold for hold in tx.existing(keys) if hold.is_overdue(tx.now)]
 
 
 def expire_in_passing(tx: Tx, root: str) -> None:
     """Let one `expire` come first. Only if it has work does that take the tree's lock."""
-    holds, delegations = _overdue_in(root, tx.is_snapshot)
+    holds, delegations = _overdue_in(root)
     if not sees_to_expiry(tx, root) and len(tx.scan(holds)) + len(tx.scan(delegations)):
         raise RunFirst(partial(expire, root=root))
 
@@ -71,14 +94,12 @@ def sees_to_expiry(tx: Tx, root: str) -> bool:
 
 
 def more_is_overdue(tx: Tx, root: str) -> bool:
-    holds, delegations = _overdue_in(root, tx.is_snapshot)
+    holds, delegations = _overdue_in(root)
     return tx.was_cut_short(holds) or tx.was_cut_short(delegations)
 
 
 @lru_cache(maxsize=1024)
-def _overdue_in(root: str, is_snapshot: bool) -> tuple[OverdueHolds, OverdueDelegations]:
-    if is_snapshot:  # It has no next batch.
-        return AllOverdueHolds(root), AllOverdueDelegations(root)
+def _overdue_in(root: str) -> tuple[OverdueHolds, OverdueDelegations]:
     return OverdueHolds(root), OverdueDelegations(root)
 
 
@@ -93,7 +114,7 @@ def lapse(tx: Tx, hold: HoldRow, place: Place) -> HoldRow:
     if not hold.is_overdue(tx.now):
         return hold
     if place.has_credits:  # They come back first, as they would have by a sweep.
-        clear_overdue(tx, hold.root)
+        clear_overdue(tx, hold.home)
     state = hold.state_when_overdue
     is_doubted = state == "in_doubt"
     hold = replace(

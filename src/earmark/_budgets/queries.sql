@@ -3,6 +3,15 @@ SELECT * FROM holds
 WHERE root = :root AND state = 'held' AND expires_at <= :now
 ORDER BY expires_at;
 
+-- name: overdue_holds_under
+SELECT id FROM holds
+WHERE state = 'held' AND expires_at <= :now
+    AND root = :root -- optional
+    AND under(envelope, :branch) AND state IN ('held', 'in_doubt') -- optional
+ORDER BY expires_at
+LIMIT :most -- optional
+;
+
 -- name: overdue_delegations
 SELECT * FROM delegations
 WHERE root = :root AND state = 'open' AND expires_at <= :now

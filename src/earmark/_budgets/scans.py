@@ -1,7 +1,7 @@
 """The scans that budget rules make. Their SQL is in `queries.sql`."""
 
 from collections.abc import Collection, Iterable, Iterator
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 from earmark._budgets.places import MOST_TREES_LOCKED, envelopes_down_to
 from earmark._budgets.rows import OPEN_STATES, CounterRow, DelegationRow, EnvelopeRow, HoldRow
@@ -16,7 +16,7 @@ _FEW = 4
 class OverdueHolds(Scan[HoldRow], frozen=True, cache_hash=True):
     sql_name = "overdue_holds"
     returns = HoldRow
-    limit: ClassVar[int | None] = 500
+    limit = 500
     mostly_empty = True
     sees_new_rows = False
 
@@ -29,7 +29,7 @@ class OverdueHolds(Scan[HoldRow], frozen=True, cache_hash=True):
 class OverdueDelegations(Scan[DelegationRow], frozen=True, cache_hash=True):
     sql_name = "overdue_delegations"
     returns = DelegationRow
-    limit: ClassVar[int | None] = 100
+    limit = 100
     mostly_empty = True
     sees_new_rows = False
 
@@ -37,14 +37,6 @@ class OverdueDelegations(Scan[DelegationRow], frozen=True, cache_hash=True):
 
     def matches(self, row: DelegationRow, now: Micros) -> bool:
         return row.is_overdue(now)
-
-
-class AllOverdueHolds(OverdueHolds, frozen=True, cache_hash=True):
-    limit = None
-
-
-class AllOverdueDelegations(OverdueDelegations, frozen=True, cache_hash=True):
-    limit = None
 
 
 class SomeOpenHolds(Scan[HoldRow], frozen=True):

@@ -20,7 +20,7 @@ class _Count(Columns, frozen=True):
     count: int
 
 
-class CountUpTo(Lookup[_Count], frozen=True):
+class CountUpTo(Lookup[_Count], frozen=True, kw_only=True):
     """Counts the rows that one index has for a filter, and stops at `most`."""
 
     returns = _Count

@@ -1,7 +1,7 @@
 """What rules are made of: rows, lookups, commands, and the transaction they run on."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from operator import attrgetter
 from typing import Any, ClassVar, Generic, Protocol, TypeAlias, TypeVar, cast
 
@@ -298,7 +298,7 @@ class RunFirst(Exception):
     A chore may raise it too. What a query does first is seen by that query alone.
     """
 
-    def __init__(self, chore: Callable[[Tx], object]) -> None:
+    def __init__(self, chore: partial[Any]) -> None:
         self.chore = chore
 
 

@@ -80,7 +80,7 @@ def list_effects(query: ListEffects, tx: Tx) -> list[Effect]:
 
 
 def _by_index(tx: Tx, lookup: _Effects) -> _Effects:
-    if lookup.prefix and not _WithPrefix(RARE_BELOW, lookup.prefix).is_reached(tx):
+    if lookup.prefix and not _WithPrefix(lookup.prefix, most=RARE_BELOW).is_reached(tx):
         return replace(lookup, prefix=None, by_prefix=lookup.prefix)
     return replace(lookup, actor=None, by_actor=lookup.actor)
 

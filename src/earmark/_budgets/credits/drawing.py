@@ -13,7 +13,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from earmark._budgets.counting import read_counter
-from earmark._budgets.credits.causes import Cause, changed_holds, shares
+from earmark._budgets.credits.causes import Cause, changed_rows, expired_at, shares
 from earmark._budgets.credits.events import CREDIT_DRAWN, CREDIT_ROLLED_OVER
 from earmark._budgets.credits.rows import (
     BalanceRow,
@@ -31,7 +31,6 @@ from earmark._budgets.places import envelopes_down_to, lock_tree
 from earmark._budgets.rows import ALL_ACTORS, FOR_GOOD, CounterKey, CounterRow, EnvelopeRow, HoldRow
 from earmark._core.rows import Tx
 from earmark._core.values.amounts import Units, amount_text
-from earmark._core.values.names import root_of
 from earmark._core.values.times import Micros
 
 ROLLOVER_PRIORITY = 0
@@ -69,7 +68,7 @@ def load_covers(tx: Tx, envelopes: list[EnvelopeRow], at: Micros) -> None:
 
 
 def draw_credits(tx: Tx, causes: Iterable[Cause] | None = None) -> None:
-    """Without `causes`, those are the holds that this rule has changed."""
+    """Without `causes`, those are the holds and delegations that this rule has changed."""
     counters = [
         (envelope, counter)
         for counter in tx.written.values()
@@ -80,28 +79,35 @@ def draw_credits(tx: Tx, causes: Iterable[Cause] | None = None) -> None:
     if not counters:
         return
     by_counter = defaultdict[CounterKey, list[Cause]](list)
-    for cause in changed_holds(tx) if causes is None else causes:
+    for cause in changed_rows(tx) if causes is None else causes:
         for envelope in envelopes_down_to(tx, cause.home):
             by_counter[_own_key(envelope, cause.at)].append(cause)
     tx.load_ahead([(DrawsRow, counter.envelope, counter.starts_at) for _, counter in counters])
     changes = [(counter.used - _draws_of(tx, counter).used, x, counter) for x, counter in counters]
     # What one period gives back, another may need.
     for change, envelope, counter in sorted(changes, key=lambda each: each[0] > 0):
-        for part, id, at in shares(change, by_counter[CounterRow.key_of(counter)[1:]]):
+        for part, source in shares(change, by_counter[CounterRow.key_of(counter)[1:]]):
             roll_over(tx, envelope)
-            hold = tx.need(HoldRow, id) if id else None
+            hold = tx.need(HoldRow, source.hold.id) if source and source.hold else None
             if part < 0:
                 _give_back(tx, envelope, counter, -part, hold)
             else:
                 # Spend that has happened is paid by the credits of its time, however late it comes.
-                has_happened = at is not None and at < tx.now and not (hold and hold.held)
-                _draw(tx, envelope, counter, part, hold, at if has_happened else None)
+                at = min(tx.now, source.at) if source and not (hold and hold.held) else tx.now
+                _draw(tx, envelope, counter, part, hold, at)
+
+
+def has_an_ended_payer(tx: Tx, envelope: EnvelopeRow, at: Micros) -> bool:
+    """Only where a credit that has ended has paid does it matter which hold gives back."""
+    row = tx.get(DrawsRow, envelope.path, _own_key(envelope, at)[2])
+    credits = tx.existing([(CreditRow, id) for id, _ in row.draws]) if row else []
+    return not all(credit.is_valid(tx.now) for credit in credits)
 
 
 def pay_what_is_owed(tx: Tx, envelope: EnvelopeRow) -> None:
     counter = read_counter(tx, envelope, envelope.ceilings[0], tx.now)
     if _draws_of(tx, counter).owed:
-        _draw(tx, envelope, counter, 0, None, None)
+        _draw(tx, envelope, counter, 0, None, tx.now)
 
 
 def _draw(
@@ -110,14 +116,14 @@ def _draw(
     counter: CounterRow,
     amount: Units,
     hold: HoldRow | None,
-    spent_at: Micros | None,
+    at: Micros,
 ) -> None:
     row = _draws_of(tx, counter)
     row = replace(row, used=row.used + amount)
     owed, taken = min(row.owed + amount, beyond_allowance(envelope, counter, row)), {}
     if owed:
-        clear_overdue(tx, root_of(envelope.path))  # Those may have the credit that should pay.
-    for credit in active_credits(tx, envelope.path, spent_at) if owed else ():
+        clear_overdue(tx, envelope.path)  # Those may have the credit that should pay.
+    for credit in active_credits(tx, envelope.path, at) if owed else ():
         if part := min(owed, credit.remaining):
             taken[credit.id], owed = part, owed - part
     _record(tx, envelope, replace(row, owed=owed), taken, hold)
@@ -166,7 +172,7 @@ def _payers(tx: Tx, row: DrawsRow, hold: HoldRow | None) -> list[tuple[str, Unit
         return [(each.id, drawn[each.id]) for each in credits]
     own, before = amounts_of(hold.draws), tx.stored(HoldRow, hold.id)
     is_refund = not (before and before.held)
-    at = (hold.expires_at or tx.now) if hold.state == "expired" else tx.now  # Not a sweep's time.
+    at = expired_at(hold) or tx.now
     return [
         *((x.id, own.get(x.id, 0)) for x in credits if is_refund or not x.is_valid(at)),
         *((x.id, drawn[x.id]) for x in credits if x.is_valid(at)),

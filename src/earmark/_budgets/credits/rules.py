@@ -11,7 +11,7 @@ from earmark._budgets.credits.results import Credit
 from earmark._budgets.credits.rows import CreditRow, active_credits, credit_id, store_credit
 from earmark._budgets.expiry import clear_overdue
 from earmark._budgets.keys import other_use
-from earmark._budgets.metered.accrual import accrue_before_grant
+from earmark._budgets.metered.accrual import accrue_first
 from earmark._budgets.places import find_place, lock_tree, tree_locks
 from earmark._budgets.rows import EnvelopeRow
 from earmark._core import args
@@ -99,7 +99,7 @@ def grant_credit(command: GrantCredit, tx: Tx) -> Credit:
             f"The credit would have expired at {show_time(expires_at, tx.now)}. Check the date.",
             field="expires_at",
         )
-    _catch_up(tx, place.root)
+    _settle_what_is_due(tx, place.path)
     roll_over(tx, envelope)
     if len(active_credits(tx, place.path)) >= MAX_ACTIVE:
         raise Invalid(f"An envelope has at most {MAX_ACTIVE:,} active credits.", field="envelope")
@@ -135,17 +135,17 @@ def revoke_credit(command: RevokeCredit, tx: Tx) -> Credit:
     if row.key is None:
         raise Invalid("This is allowance that has rolled over, and no grant.", field="id")
     if not row.revoked:
-        _catch_up(tx, root_of(row.envelope))
+        _settle_what_is_due(tx, row.envelope)
         store_credit(tx, row := replace(row, revoked=True))
         data = {"remaining": amount_text(row.remaining), "reason": command.reason}
         tx.emit(CREDIT_REVOKED, row.envelope, data, row.id)
     return row.info(tx.need(EnvelopeRow, row.envelope).unit, tx.now)
 
 
-def _catch_up(tx: Tx, root: str) -> None:
-    """What fell due before a change is settled with the credits as they were."""
-    clear_overdue(tx, root)
-    accrue_before_grant(tx, find_place(tx, root), list, 0, None)
+def _settle_what_is_due(tx: Tx, path: str) -> None:
+    """With the credits as they were before the change."""
+    clear_overdue(tx, path)
+    accrue_first(tx, root_of(path))
 
 
 def _find(tx: Tx, id: str) -> CreditRow:

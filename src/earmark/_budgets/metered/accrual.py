@@ -83,6 +83,11 @@ def accrue_due(tx: Tx, root: str) -> bool:
     return any(is_due(tx.need(MeteredRow, row.id), tx.now) for row in due)
 
 
+def accrue_first(tx: Tx, root: str) -> None:
+    if due := [row for row in tx.scan(_due_in(root)) if is_due(row, tx.now)]:
+        raise RunFirst(partial(_accrue_some, rows=due))
+
+
 def accrue_before_grant(
     tx: Tx, place: Place, gauges: Callable[[], list[Gauge]], amount: Units, at_least: Units | None
 ) -> None:

@@ -7,13 +7,19 @@ from msgspec.structs import replace
 from earmark._budgets.carry_over import carry_over, is_behind
 from earmark._budgets.counting import Move, post, post_spend_of
 from earmark._budgets.credits.causes import Cause
-from earmark._budgets.credits.drawing import draw_credits
-from earmark._budgets.expiry import end_delegation, lapse, sees_to_expiry, take_on_expiry
+from earmark._budgets.credits.drawing import draw_credits, has_an_ended_payer
+from earmark._budgets.expiry import (
+    end_delegation,
+    lapse,
+    overdue_holds_under,
+    sees_to_expiry,
+    take_on_expiry,
+)
 from earmark._budgets.metered.rows import MeteredRow, OpenMetered, place_of_run
 from earmark._budgets.metered.slices import hours, periods, unconfirmed_overage
 from earmark._budgets.places import Place, place_of, place_of_hold
 from earmark._budgets.rows import Labels
-from earmark._budgets.scans import AllOverdueHolds, OpenDelegations
+from earmark._budgets.scans import OpenDelegations
 from earmark._core.rows import Columns, Lookup, Tx
 from earmark._core.values.amounts import Units
 from earmark._core.values.names import root_of
@@ -56,13 +62,13 @@ def catch_up(tx: Tx, roots: set[str]) -> None:
     tx.steps.update(f"catch up {root}" for root in roots)
     if len(roots) > _FEW_TREES:
         roots &= {root_of(x) for row in tx.stream(_RootsInMotion()) for x in (row.root, *row.also)}
-    _expire_and_carry_over(tx, roots)
+    _expire_and_carry_over(tx, roots.union(*(_trees_of_reach(tx, root) for root in roots)))
     overages = []
     for root in roots:
-        for _, place, move in unbooked(tx, root):
+        for run, place, move in unbooked(tx, root):
             post(tx, place, move)
             if move.overage:
-                overages.append(Cause(place.home.path, move.at, move.overage))
+                overages.append(Cause(place.home.path, max(move.at, run.deadline), move.overage))
         for delegation in tx.scan(OpenDelegations(root)):
             post_spend_of(tx, delegation.id)
     draw_credits(tx, overages)
@@ -86,15 +92,27 @@ def _expire_and_carry_over(tx: Tx, roots: set[str]) -> None:
 
 
 def _take_off_overdue_holds(tx: Tx, root: str) -> None:
-    """As sums, which is quicker, unless it matters which credits each has drawn."""
+    """As sums, which is quicker, except where it matters which credits each has drawn."""
     totals = list(tx.stream(_OverdueTotals(root)))
     places = [replace(place_of(tx, x.home, x.delegation), labels=x.labels) for x in totals]
-    if any(place.has_credits for place in places):
-        for hold in tx.scan(AllOverdueHolds(root)):
-            lapse(tx, hold, place_of_hold(tx, hold))
-    else:
-        for total, place in zip(totals, places, strict=True):
+    singly = {
+        envelope.path
+        for total, place in zip(totals, places, strict=True)
+        for envelope in place.envelopes
+        if envelope.has_credits and has_an_ended_payer(tx, envelope, total.at)
+    }
+    for total, place in zip(totals, places, strict=True):
+        if singly.isdisjoint(envelope.path for envelope in place.envelopes):
             post(tx, place, Move(total.at, total.payer, held=-total.amount))
+    for path in sorted(singly):
+        for hold in overdue_holds_under(tx, path):
+            lapse(tx, hold, place_of_hold(tx, hold))
+
+
+def _trees_of_reach(tx: Tx, root: str) -> set[str]:
+    """A token's reach is measured in each tree that its run counts in."""
+    rows = tx.scan(OpenMetered(root))
+    return {root_of(path) for row in rows if row.token for path in (row.root, *row.also)}
 
 
 def unbooked(tx: Tx, root: str) -> Iterator[tuple[MeteredRow, Place, Move]]:
@@ -102,10 +120,8 @@ def unbooked(tx: Tx, root: str) -> Iterator[tuple[MeteredRow, Place, Move]]:
 
     It first ends what is overdue wherever a token's reach is measured.
     """
-    rows = tx.scan(OpenMetered(root))
-    paths = {path for row in rows if row.token for path in (row.root, *row.also)}
-    _expire_and_carry_over(tx, set(map(root_of, paths)))
-    for row in rows:
+    _expire_and_carry_over(tx, _trees_of_reach(tx, root))
+    for row in tx.scan(OpenMetered(root)):
         place, until = place_of_run(tx, row), row.ran_until(tx.now)
         [here] = (each for each in place.everywhere if each.root == root)
         for _, start, end in (each for each in row.slices if each.start < until):

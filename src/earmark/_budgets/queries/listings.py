@@ -98,7 +98,6 @@ class _HoldList(Lookup[HoldRow], frozen=True):
     only: str | None
     path: str | None
     actor: str | None
-    by_actor: str | None
     only_open: bool | None
     only_unconfirmed: bool | None
     state: str | None
@@ -111,6 +110,8 @@ class _HoldList(Lookup[HoldRow], frozen=True):
     kind: str | None
     label: str | None
     value: str
+    by_actor: str | None = None
+    by_time: bool | None = None
 
 
 class _Path(Columns, frozen=True):
@@ -197,7 +198,6 @@ def list_holds(query: ListHolds, tx: Tx) -> list[HoldInfo]:
         only=None,
         path=query.prefix,
         actor=query.actor,
-        by_actor=None,
         only_open=only_open or None,
         only_unconfirmed=only_unconfirmed or None,
         state=None if query.state in ("open", "unconfirmed") else query.state,
@@ -220,15 +220,17 @@ def list_holds(query: ListHolds, tx: Tx) -> list[HoldInfo]:
 
 def _by_index(tx: Tx, lookup: _HoldList) -> list[_HoldList]:
     """Lookups that find the same holds together, each in an index that has the newest last."""
-    actor = lookup.actor
-    if lookup.path is None or (actor and not _HoldsOfActor(RARE_BELOW, actor).is_reached(tx)):
+    actor, path = lookup.actor, lookup.path
+    if actor and not (path and _HoldsOfActor(actor, most=RARE_BELOW).is_reached(tx)):
         return [replace(lookup, actor=None, by_actor=actor)]
-    root, branch = root_or_branch(lookup.path)
+    if path is None:
+        return [replace(lookup, no_copies=None, by_time=True)]
+    root, branch = root_or_branch(path)
     if branch:
         paths = [branch, *(each.path for each in tx.stream(_PathsWithHolds(branch, _MOST_LOOKUPS)))]
         if len(paths) <= _MOST_LOOKUPS:
-            return [replace(lookup, only=path, path=None) for path in paths]
-    if branch and _EnvelopesInBranch(_WIDE_BRANCH, branch).is_reached(tx):
+            return [replace(lookup, only=each, path=None) for each in paths]
+    if branch and _EnvelopesInBranch(branch, most=_WIDE_BRANCH).is_reached(tx):
         root, branch = root_of(branch), None
     return [replace(lookup, root=root, branch=branch)]
 

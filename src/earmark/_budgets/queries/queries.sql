@@ -21,7 +21,7 @@ WHERE length(path) - length(replace(path, '/', '')) = 0 AND (
 
 -- name: hold_list
 -- `actor || ''` keeps a store from the actor's index. The list of two and the order keep it there.
--- The test for copies is spelled like its index, which no other lookup should use.
+-- Only the second spelling of "no copy" matches the index of all trees.
 SELECT * FROM holds
 WHERE TRUE
     AND root = :root -- optional
@@ -30,7 +30,8 @@ WHERE TRUE
     AND under(envelope, :path) -- optional
     AND actor || '' = :actor -- optional
     AND actor IN (:by_actor, :by_actor) -- optional
-    AND coalesce(copy_of, '') = '' AND :no_copies -- optional
+    AND copy_of IS NULL AND :no_copies -- optional
+    AND coalesce(copy_of, '') = '' AND :by_time -- optional
     AND state IN ('held', 'in_doubt') AND state_now <> 'expired' AND :only_open -- optional
     AND unconfirmed <> '0' AND :only_unconfirmed -- optional
     AND state_now = :state -- optional

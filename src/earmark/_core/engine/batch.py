@@ -177,7 +177,7 @@ class Batch:
         if space.locks is None:
             prefetch = None  # Nothing is loaded ahead, so there is nothing to learn.
         try:
-            chores_took = 0.0  # With the rule's time, a slow rule might never get a second chore.
+            took: dict[object, float] = {}
             for _ in range(_MAX_CHORES):
                 tx = Transaction(space, job.caller, job.request_id, job.resent, prefetch, job.trace)
                 try:
@@ -185,11 +185,12 @@ class Batch:
                     space.keep(tx)
                     break
                 except RunFirst as first:
-                    if chores_took > SLICE_SECONDS:
+                    # By kind, or one that is always due could keep another from its turn.
+                    if (so_far := took.get(first.chore.func, 0)) > SLICE_SECONDS:
                         raise NextBatch from None
                     started = time.monotonic()
                     run_chore(first, space, job.caller, job.trace)
-                    chores_took += time.monotonic() - started
+                    took[first.chore.func] = so_far + time.monotonic() - started
             else:
                 raise NextBatch
         except NextBatch:

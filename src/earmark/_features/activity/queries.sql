@@ -52,13 +52,15 @@ GROUP BY actor
 ORDER BY max(seq) DESC;
 
 -- name: some_actors
-SELECT DISTINCT actor AS name FROM (
-    SELECT actor FROM journal
+SELECT actor AS name, max(at) AS at, count(*) AS events FROM (
+    SELECT actor, at, seq FROM journal
     WHERE substr(kind, 1, 7) <> 'freeze.'
         AND under_key(subject, :prefix) -- optional
         AND under(actor, :actor) -- optional
     LIMIT :most
-) AS found;
+) AS found
+GROUP BY actor
+ORDER BY max(seq) DESC;
 
 -- name: envelope_paths
 SELECT path AS name FROM envelopes

@@ -211,7 +211,7 @@ def _is_rare(tx: Tx, subject: str, events: int) -> bool:
     A subject with more fills a page soon enough in the journal's own order.
     """
     most = min(RARE_BELOW, events // _SPARSENESS)
-    return most > 0 and not _EventsAbout(most, subject).is_reached(tx)
+    return most > 0 and not _EventsAbout(subject, most=most).is_reached(tx)
 
 
 def _row_with_id(
