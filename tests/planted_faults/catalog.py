@@ -239,7 +239,7 @@ _SHARED_STATE = [
     ),
     Fault(
         "probe-once",
-        [Force("ask_to_probe", "probe_until", False)],
+        [Force("ask_to_probe", "probe_until", True)],
         "races/test_shared_crowds.py",
         "one_probe and answers and sqlite",
     ),

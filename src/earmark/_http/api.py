@@ -221,7 +221,7 @@ def _outcome(job: Job[Any]) -> Any:
 
 
 def _may_join(job: Job[Any], earlier: Job[Any]) -> bool:
-    """A first try may miss the receipt, and be refused for what a resend did elsewhere."""
+    """A first try may miss the receipt, and take what a resend did elsewhere for a repeat."""
     return earlier.resent or not job.resent
 
 
