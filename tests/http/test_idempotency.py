@@ -77,6 +77,15 @@ def test_in_a_batch_the_id_does_that_job(api, operator):
     assert refusal(reply) == (400, "Invalid", "Idempotency-Key")
 
 
+def test_a_resend_does_not_get_the_refusal_of_the_first_try_that_it_overtook(api, operator):
+    write = {"name": "doc", "value": "new", "expect": 0}
+    first = {"op": "records/put", "args": write, "id": "a" * 32}
+    resend = first | {"resent": True}
+    [written] = api.batch(resend).json()["answers"]
+    _, heard = api.batch(first, resend).json()["answers"]
+    assert heard == written and operator.records.get("doc").version == 1
+
+
 def test_a_resend_does_not_get_the_answer_of_the_first_try_that_it_overtook(api):
     first = {"op": "book", "args": FIVE | {"key": "job"}, "id": "a" * 32}
     resend = first | {"resent": True}

@@ -157,7 +157,7 @@ def test_a_try_to_stop_that_was_put_off_is_not_leased_again(api, send, operator,
 
 
 @pytest.mark.parametrize("operation", ["release", "holds/doubt"])
-def test_a_late_try_leaves_the_keys_next_attempt_alone(send, operator, clock, operation):
+def test_a_late_try_leaves_the_keys_next_attempt_alone(send, operator, operation):
     hold = operator.reserve("p", 5, key="job")
     hold.release()
     assert "problem" not in send(operation, {"id": hold.id}, resent=True)

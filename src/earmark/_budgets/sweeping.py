@@ -2,12 +2,13 @@
 
 from msgspec import Struct
 
-from earmark._budgets.expiry import expire, more_is_overdue
-from earmark._budgets.metered.accrual import accrue_due
+from earmark._budgets.expiry import clear_overdue, expire, more_is_overdue
+from earmark._budgets.metered.accrual import accrue_due, accrue_first
 from earmark._budgets.places import tree_locks
 from earmark._core import args
 from earmark._core.operations import Command, operation
 from earmark._core.rows import Locks, Tx
+from earmark._core.values.names import root_of
 
 
 class Swept(Struct, frozen=True):
@@ -31,3 +32,9 @@ def sweep(command: Sweep, tx: Tx) -> Swept:
     if ended := expire(tx, command.root):
         return Swept(ended, more=True)  # Runs are booked next, when the credits have come back.
     return Swept(0, accrue_due(tx, command.root) or more_is_overdue(tx, command.root))
+
+
+def sweep_first(tx: Tx, path: str) -> None:
+    """For a rule that must not overtake what has fallen due there."""
+    clear_overdue(tx, path)
+    accrue_first(tx, root_of(path))

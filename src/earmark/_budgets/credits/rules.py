@@ -9,17 +9,16 @@ from earmark._budgets.credits.drawing import pay_what_is_owed, roll_over
 from earmark._budgets.credits.events import CREDIT_GRANTED, CREDIT_REVOKED
 from earmark._budgets.credits.results import Credit
 from earmark._budgets.credits.rows import CreditRow, active_credits, credit_id, store_credit
-from earmark._budgets.expiry import clear_overdue
 from earmark._budgets.keys import other_use
-from earmark._budgets.metered.accrual import accrue_first
 from earmark._budgets.places import find_place, lock_tree, tree_locks
 from earmark._budgets.rows import EnvelopeRow
+from earmark._budgets.sweeping import sweep_first
 from earmark._core import args
 from earmark._core.guards import needs
 from earmark._core.operations import Command, operation
 from earmark._core.rows import Locks, Scan, TokenRow, Tx, fields_set
 from earmark._core.values.amounts import amount_text, show_units
-from earmark._core.values.names import is_under, root_of
+from earmark._core.values.names import is_under
 from earmark._core.values.times import Micros, maybe_datetime, show_time
 from earmark.errors import Invalid, NotFound
 
@@ -99,7 +98,7 @@ def grant_credit(command: GrantCredit, tx: Tx) -> Credit:
             f"The credit would have expired at {show_time(expires_at, tx.now)}. Check the date.",
             field="expires_at",
         )
-    _settle_what_is_due(tx, place.path)
+    sweep_first(tx, place.path)
     roll_over(tx, envelope)
     if len(active_credits(tx, place.path)) >= MAX_ACTIVE:
         raise Invalid(f"An envelope has at most {MAX_ACTIVE:,} active credits.", field="envelope")
@@ -135,17 +134,11 @@ def revoke_credit(command: RevokeCredit, tx: Tx) -> Credit:
     if row.key is None:
         raise Invalid("This is allowance that has rolled over, and no grant.", field="id")
     if not row.revoked:
-        _settle_what_is_due(tx, row.envelope)
+        sweep_first(tx, row.envelope)
         store_credit(tx, row := replace(row, revoked=True))
         data = {"remaining": amount_text(row.remaining), "reason": command.reason}
         tx.emit(CREDIT_REVOKED, row.envelope, data, row.id)
     return row.info(tx.need(EnvelopeRow, row.envelope).unit, tx.now)
-
-
-def _settle_what_is_due(tx: Tx, path: str) -> None:
-    """With the credits as they were before the change."""
-    clear_overdue(tx, path)
-    accrue_first(tx, root_of(path))
 
 
 def _find(tx: Tx, id: str) -> CreditRow:

@@ -76,15 +76,19 @@ def is_due(row: MeteredRow, now: Micros) -> bool:
     return min(row.booked_until + _OVERAGE_BOOKED_EVERY, _alert_at(row)) <= now
 
 
+def due_runs(tx: Tx, root: str) -> list[MeteredRow]:
+    return [row for row in tx.scan(_due_in(root)) if is_due(row, tx.now)]
+
+
 def accrue_due(tx: Tx, root: str) -> bool:
     """A batch's worth of the tree. True if more is due."""
-    due = [row for row in tx.scan(_due_in(root)) if is_due(row, tx.now)]
+    due = due_runs(tx, root)
     _accrue_some(tx, due)
     return any(is_due(tx.need(MeteredRow, row.id), tx.now) for row in due)
 
 
 def accrue_first(tx: Tx, root: str) -> None:
-    if due := [row for row in tx.scan(_due_in(root)) if is_due(row, tx.now)]:
+    if due := due_runs(tx, root):
         raise RunFirst(partial(_accrue_some, rows=due))
 
 

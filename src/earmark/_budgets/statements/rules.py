@@ -4,8 +4,6 @@ from collections import defaultdict
 
 from msgspec.structs import replace
 
-from earmark._budgets.expiry import clear_overdue
-from earmark._budgets.metered.accrual import accrue_first
 from earmark._budgets.places import find_place, lock_tree, tree_locks
 from earmark._budgets.rows import EnvelopeRow
 from earmark._budgets.scans import EnvelopesUnder
@@ -13,6 +11,7 @@ from earmark._budgets.statements.changes import last_cursor
 from earmark._budgets.statements.drafting import Draft, draw_up, exact, month_at, month_span
 from earmark._budgets.statements.results import Statement
 from earmark._budgets.statements.rows import StatementRow, StatementsOf, StatementsUnder
+from earmark._budgets.sweeping import sweep_first
 from earmark._core import args
 from earmark._core.events import event
 from earmark._core.guards import needs, reads
@@ -20,7 +19,7 @@ from earmark._core.operations import MAX_PAGE_OF_VALUES, Command, Listing, Query
 from earmark._core.paging import in_tree, rest_of_tree
 from earmark._core.rows import Locks, Lookup, Scan, Tx
 from earmark._core.values.amounts import amount_text, encode_json
-from earmark._core.values.names import parent_of, root_of
+from earmark._core.values.names import parent_of
 from earmark._core.values.times import show_time, to_datetime
 from earmark.errors import Invalid
 
@@ -79,8 +78,7 @@ def close_month(command: CloseMonth, tx: Tx) -> list[Statement]:
     """Close a month, and any open ones since the last statement. A repeat changes nothing."""
     lock_tree(tx, command.path)
     top = _envelope(tx, command.path)
-    clear_overdue(tx, top.path)
-    accrue_first(tx, root_of(top.path))
+    sweep_first(tx, top.path)
     below = tx.scan(EnvelopesUnder(top.path)) if command.children else ()
     envelopes = [x for x in below if parent_of(x.path) == top.path] if command.children else [top]
     stored = StatementsUnder(top.path) if command.children else StatementsOf(top.path)

@@ -6,8 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from earmark._budgets.metered.accrual import accrue_due, is_due
-from earmark._budgets.metered.rows import DueMetered
+from earmark._budgets.metered.accrual import accrue_due, due_runs
 from earmark._budgets.places import find_place, lock_tree, tree_locks
 from earmark._budgets.rows import EnvelopeRow
 from earmark._core import args
@@ -83,7 +82,7 @@ def reconcile(command: Reconcile, tx: Tx) -> Reconciliation:
     """Import the totals of bills, replacing what was imported for them before."""
     home = find_envelope(tx, command.path)
     _check(command, home)
-    if any(is_due(run, tx.now) for run in tx.scan(DueMetered(root_of(home.path)))):
+    if due_runs(tx, root_of(home.path)):
         raise RunFirst(partial(_book_runs, root_of(home.path)))
     refuse_namesakes(tx, home, command.statements)
     steps = plan_steps(tx, home, command.statements, is_forced=command.replace)
