@@ -16,7 +16,7 @@ import psycopg
 
 import earmark
 from earmark._budgets.credits.queries import ListCredits
-from earmark._budgets.queries.listings import ListEnvelopes
+from earmark._budgets.queries.listings import ListEnvelopes, ListHolds
 from earmark._budgets.queries.planning import GetBriefing
 from earmark._budgets.queries.status import ListStatuses
 from earmark._budgets.queries.tree import ListBranches
@@ -33,7 +33,7 @@ ROUNDS, SECONDS = 9, 2
 CYCLES = 2000
 INDEXES = (
     *("holds_by_branch", "holds_refunds", "holds_of_all_trees", "holds_by_actor"),
-    *("journal_by_time", "journal_by_actor", "journal_by_kind"),
+    *("holds_by_kind", "holds_unspent", "journal_by_time", "journal_by_actor", "journal_by_kind"),
 )
 """Those on holds and the journal that serve these calls, and that a reserve has no use for."""
 LEAF, TEAM = customer(3, 1), "org/team-3"
@@ -63,6 +63,8 @@ def calls(em, scrape):
         "A page of all holds": lambda: em.holds.list(limit=PAGE),
         "The holds of a rare actor": lambda: em.holds.list("org", actor="nobody", limit=PAGE),
         "A customer's holds of a busy actor": lambda: em.holds.list(LEAF, actor="before"),
+        "The root's expired holds": lambda: em.holds.list("org", state="expired", limit=PAGE),
+        "The holds of a rare kind": ask(ListHolds("org", None, None, PAGE, kind="rare")),
         "A customer's briefing": ask(GetBriefing(LEAF)),
         "A customer's report": lambda: em.report(LEAF),
         "A customer's draft statement": lambda: em.statements.get(LEAF),
@@ -167,7 +169,7 @@ def cost_of_indexes(urls, options):
             path = customer(chance.randrange(10), chance.randrange(customers // 10))
             for em, times in chance.sample(turns, 2):
                 started = time.perf_counter()
-                em.reserve(path, 1).commit(1)
+                em.reserve(path, 1, kind="model").commit(1)
                 times.append(time.perf_counter() - started)
     ours, without = (statistics.median(times) * 1000 for _, times in turns)
     print(f"\nA cycle takes {ours:.2f} ms, {ours / without:.3f} times as long as without")

@@ -11,7 +11,7 @@ from earmark._budgets import envelopes, inheritance
 from earmark._budgets.credits.queries import ListCredits
 from earmark._budgets.plans import Apply, PreviewApply
 from earmark._budgets.queries import listings, tree
-from earmark._budgets.queries.listings import ListEnvelopes, PlanEnvelopes
+from earmark._budgets.queries.listings import ListEnvelopes, ListHolds, PlanEnvelopes
 from earmark._budgets.queries.planning import GetBriefing, GetCurve, ListRequests
 from earmark._budgets.queries.spenders import GetSpenders
 from earmark._budgets.queries.status import ListStatuses
@@ -20,10 +20,10 @@ from earmark._budgets.rows import EnvelopeRow
 from earmark._budgets.settings import PlanSettings, Settings
 from earmark._budgets.statements.rules import ListStatements
 from earmark._cli.connecting import send
+from earmark._core import paging
 from earmark._core.engine import batch
 from earmark._core.stores.postgres.wire import Wire
 from earmark._core.stores.sqlite.store import SqliteStore
-from earmark._effects import queries as effects
 from earmark._features.activity import freeze_preview
 from earmark._features.activity.freeze_preview import PreviewFreeze
 from earmark._features.journal import queries as journal
@@ -37,6 +37,8 @@ from tests.support.stores import on_postgres, on_sqlite
 pytestmark = pytest.mark.usefixtures("no_reports")
 
 LEAF = customer(1, 1)
+RELEASE_SOME = """UPDATE holds SET state = 'released', actual = NULL, kind = 'vm'
+WHERE envelope LIKE 'org/team-0/%5' OR envelope LIKE 'org/team-0/%7'"""
 
 
 def ask(em, query):
@@ -64,6 +66,11 @@ CALLS = {
     "the root's holds of a rare actor": lambda em: em.holds.list("org", actor="nobody") == [],
     "holds of a busy actor": lambda em: em.holds.list(actor="before", limit=5),
     "a customer's holds of a busy actor": lambda em: em.holds.list(LEAF, actor="before"),
+    "released holds": lambda em: em.holds.list(state="released", limit=5),
+    "open holds of a kind": lambda em: ask(em, ListHolds(None, "open", None, 5, kind="vm")) == [],
+    "the root's expired holds": lambda em: em.holds.list("org", state="expired") == [],
+    "a busy actor's expired": lambda em: em.holds.list(actor="before", state="expired") == [],
+    "a rare kind of hold": lambda em: ask(em, ListHolds("org", None, None, 5, kind="rare")) == [],
     "briefing": lambda em: ask(em, GetBriefing(LEAF)),
     "curve": lambda em: ask(em, GetCurve(LEAF)),
     "spenders": lambda em: ask(em, GetSpenders(LEAF, since=0)),
@@ -104,11 +111,12 @@ def counted(monkeypatch):
 
 def test_five_times_the_customers_cost_no_more_steps(counted, monkeypatch):
     monkeypatch.setattr(tree, "_MOST_BELOW", 50)
-    monkeypatch.setattr(listings, "RARE_BELOW", 50)
+    monkeypatch.setattr(paging, "RARE_BELOW", 50)
 
     def steps(customers):
         with ExitStack() as cleanup:
             fill(ledger := cleanup.enter_context(ScratchLedger()), customers, months=3, teams=2)
+            run_sql(ledger.url, RELEASE_SOME)
             em = ledger.connect("agent")
             for name, call in CALLS.items():
                 before = counted.steps
@@ -163,6 +171,7 @@ def test_open_delegations_and_ended_runs_elsewhere_cost_no_more_steps(counted):
                 "report": lambda: em.report("p/a"),
                 "open runs": lambda: em.metered.list() == [],
                 "runs": lambda: em.metered.list(all=True, limit=5),
+                "another tree's runs": lambda: em.metered.list("p", all=True) == [],
             }
             for name, call in calls.items():
                 before = counted.steps
@@ -174,7 +183,7 @@ def test_open_delegations_and_ended_runs_elsewhere_cost_no_more_steps(counted):
 
 
 def test_five_times_the_trees_and_other_rows_cost_a_page_no_more_steps(counted, monkeypatch):
-    monkeypatch.setattr(effects, "RARE_BELOW", 5)
+    monkeypatch.setattr(paging, "RARE_BELOW", 5)
 
     def steps(count):
         with ScratchLedger() as ledger:
@@ -199,6 +208,8 @@ def test_five_times_the_trees_and_other_rows_cost_a_page_no_more_steps(counted, 
                 "rare actor": lambda: em.effects.list("mail", actor="rare"),
                 "rare prefix of a busy actor": lambda: em.effects.list("refund", actor="agent"),
                 "effects in doubt": lambda: em.effects.list("mail", state="in_doubt") == [],
+                "effects not done": lambda: em.effects.list("mail", state="not_done") == [],
+                "one tree's requests": lambda: em.requests.list("tree-0", state=None),
                 "pending requests": lambda: em.requests.list(state="pending") == [],
                 "a hold's request": lambda: ask(em, ListRequests(None, None, 1, hold.id)) == [],
             }
@@ -213,8 +224,7 @@ def test_five_times_the_trees_and_other_rows_cost_a_page_no_more_steps(counted, 
 
 @pytest.mark.parametrize("rare_below", [1, 100])
 def test_an_actor_or_a_prefix_lists_the_same_by_each_index(ledger, monkeypatch, rare_below):
-    monkeypatch.setattr(listings, "RARE_BELOW", rare_below)
-    monkeypatch.setattr(effects, "RARE_BELOW", rare_below)
+    monkeypatch.setattr(paging, "RARE_BELOW", rare_below)
     em, paths = ledger.connect("agent"), ["p", "p/a", "p-q"]
     for path in paths:
         em.envelopes.set(path)
@@ -232,6 +242,54 @@ def test_an_actor_or_a_prefix_lists_the_same_by_each_index(ledger, monkeypatch, 
     assert holds(None) == [(path, "ann") for path in ("other", "p-q", "p/a", "p")]
     assert [each.key for each in em.effects.list("p", actor="ann")] == ["p/a:ann", "p:ann"]
     assert [each.key for each in em.effects.list("p", limit=3)] == ["p/a:bob", "p/a:ann", "p:bob"]
+
+
+@pytest.mark.parametrize("rare_below", [1, 100])
+@pytest.mark.parametrize("path", [None, "p"])
+def test_a_state_or_a_kind_lists_the_same_by_each_index(ledger, monkeypatch, rare_below, path):
+    monkeypatch.setattr(paging, "RARE_BELOW", rare_below)
+    em, ids = ledger.connect("agent"), {}
+    em.envelopes.set("p")
+    for name, kind, ttl in [("swept", "ad", 60), ("overdue", "ad", 600), ("released", "vm", 60)]:
+        ledger.clock.advance("1s")
+        ids[(hold := em.reserve("p", 1, kind=kind, ttl=ttl)).id] = name
+    hold.release()
+    ledger.clock.advance("2m")
+    ids[em.book("p", 1, kind="ad").id] = "booked"
+    em.sweep()
+    ledger.clock.advance("1h")
+
+    def holds(state=None, kind=None, limit=None):
+        return [ids[x.id] for x in ask(em, ListHolds(path, state, None, limit, kind=kind))]
+
+    assert holds("expired") == holds("expired", "ad") == ["overdue", "swept"]
+    assert holds("expired", limit=1) == ["overdue"]
+    assert holds("released") == holds(kind="vm") == ["released"]
+    assert holds("committed", "ad") == ["booked"]
+    assert holds("released", "ad") == holds("expired", "vm") == []
+
+
+@pytest.mark.parametrize("rare_below", [1, 100])
+def test_runs_requests_and_effects_list_the_same_by_each_index(ledger, monkeypatch, rare_below):
+    monkeypatch.setattr(paging, "RARE_BELOW", rare_below)
+    em = ledger.connect("agent")
+    send(em, ROUTES["reapers/alive"].arguments.read({"reapers": ["vm"]}, "arguments"))
+
+    def fail(act):
+        raise earmark.NotDone("Nothing was sent.")
+
+    for path in ("p", "p/a", "p-q"):
+        ledger.clock.advance("1s")
+        em.envelopes.set(path, cap=100)
+        em.metered.reserve(path, 1, "1h", reaper="vm").confirm()
+        em.requests.deny(em.requests.ask(path, 1, reason="more").id)
+        em.act(f"{path}:sent", lambda act: 1)
+        with pytest.raises(earmark.NotDone):
+            em.act(path, fail)
+    assert [each.envelope for each in em.metered.list("p", all=True)] == ["p/a", "p"]
+    assert [each.envelope for each in em.requests.list("p", state="denied")] == ["p/a", "p"]
+    assert [each.key for each in em.effects.list("p", state="not_done")] == ["p/a", "p"]
+    assert [each.key for each in em.effects.list(state="not_done")] == ["p-q", "p/a", "p"]
 
 
 def test_a_long_history_is_corrected_for_a_copy_a_late_booking_and_a_clock_that_went_back(ledger):

@@ -5,12 +5,15 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
 from earmark._core.args import foreign_cursor
 from earmark._core.operations import Listing
 from earmark._core.rows import Columns, Lookup, Tx
 from earmark._core.values.times import Micros, to_micros
 
 T = TypeVar("T")
+L = TypeVar("L", bound=Lookup[Any])
 
 RARE_BELOW = 10_000
 """So many rows are soon read and sorted. With more, going back in time fills a page sooner."""
@@ -29,6 +32,23 @@ class CountUpTo(Lookup[_Count], frozen=True, kw_only=True):
 
     def is_reached(self, tx: Tx) -> bool:
         return any(row.count == self.most for row in tx.stream(self))
+
+
+def by_filter(lookup: L, *names: str) -> L | None:
+    """The lookup by the index of the first of these filters that it has: `by_actor` for `actor`."""
+    for name in names:
+        if value := getattr(lookup, name):
+            return replace(lookup, **{name: None, f"by_{name}": value})
+    return None
+
+
+def by_rare_filter(tx: Tx, lookup: L, count: type[CountUpTo], *names: str) -> L | None:
+    """The same for the first that few rows pass."""
+    for name in names:
+        value = getattr(lookup, name)
+        if value and not count(most=RARE_BELOW, **{name: value}).is_reached(tx):
+            return by_filter(lookup, name)
+    return None
 
 
 def in_tree(path: str) -> str:

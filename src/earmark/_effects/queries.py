@@ -1,11 +1,9 @@
 """Look-ups and lists of effects."""
 
-from msgspec.structs import replace
-
 from earmark._core import args
 from earmark._core.guards import reads
 from earmark._core.operations import MAX_PAGE_OF_VALUES, Listing, Query, operation
-from earmark._core.paging import RARE_BELOW, CountUpTo, in_time, time_and_id
+from earmark._core.paging import CountUpTo, by_filter, by_rare_filter, in_time, time_and_id
 from earmark._core.results import Effect, EffectState
 from earmark._core.rows import Columns, Lookup, Tx
 from earmark._core.values.times import Micros
@@ -46,12 +44,14 @@ class _Effects(Lookup[EffectRow], frozen=True):
     key: str | None
     by_prefix: str | None = None
     by_actor: str | None = None
+    by_state: str | None = None
 
 
-class _WithPrefix(CountUpTo, frozen=True):
-    sql_name = "effects_with_prefix"
+class _EffectsInIndex(CountUpTo, frozen=True):
+    sql_name = "effects_in_index"
 
-    prefix: str
+    prefix: str | None = None
+    state: str | None = None
 
 
 class _Name(Columns, frozen=True):
@@ -80,9 +80,9 @@ def list_effects(query: ListEffects, tx: Tx) -> list[Effect]:
 
 
 def _by_index(tx: Tx, lookup: _Effects) -> _Effects:
-    if lookup.prefix and not _WithPrefix(lookup.prefix, most=RARE_BELOW).is_reached(tx):
-        return replace(lookup, prefix=None, by_prefix=lookup.prefix)
-    return replace(lookup, actor=None, by_actor=lookup.actor)
+    state = ["state"] if lookup.state == "not_done" else []
+    rare = by_rare_filter(tx, lookup, _EffectsInIndex, "prefix", *state)
+    return rare or by_filter(lookup, "actor", *state) or lookup
 
 
 @operation("sweep/effects")

@@ -6,6 +6,7 @@ WHERE TRUE
     AND under_key(key, :by_prefix) -- optional
     AND actor || '' = :actor -- optional
     AND actor IN (:by_actor, :by_actor) -- optional
+    AND state = 'not_done' AND state = :by_state -- optional
     AND state IN ('running', 'in_doubt') AND :only_open -- optional
     AND :state = CASE WHEN state = 'running' AND lease_until <= :now THEN 'in_doubt' ELSE state END -- optional
     AND started_at <= :before AND (started_at < :before OR key < :key) -- optional
@@ -15,9 +16,12 @@ ORDER BY
 LIMIT :most -- optional
 ;
 
--- name: effects_with_prefix
+-- name: effects_in_index
 SELECT count(*) AS count FROM (
-    SELECT 1 FROM effects WHERE under_key(key, :prefix) ORDER BY key LIMIT :most
+    SELECT 1 FROM effects WHERE
+        under_key(key, :prefix) ORDER BY key -- optional
+        state = 'not_done' AND state = :state ORDER BY started_at -- optional
+    LIMIT :most
 ) AS found;
 
 -- name: lapsed_effects

@@ -12,7 +12,7 @@ from earmark._budgets.rows import EnvelopeRow
 from earmark._core import args
 from earmark._core.guards import reads_everything
 from earmark._core.operations import Listing, Query, operation
-from earmark._core.paging import in_time, time_and_id
+from earmark._core.paging import CountUpTo, by_rare_filter, in_time, time_and_id
 from earmark._core.rows import Columns, Lookup, Tx
 from earmark._core.values.times import Micros, to_datetime
 
@@ -57,6 +57,13 @@ class MeteredList(Lookup[MeteredRow], frozen=True):
     most: int | None = None
     before: Micros | None = None
     id: str | None = None
+    by_path: str | None = None
+
+
+class _RunsInIndex(CountUpTo, frozen=True):
+    sql_name = "metered_in_index"
+
+    path: str
 
 
 class _ToVisit(Lookup[MeteredRow], frozen=True):
@@ -95,6 +102,8 @@ def list_metered(query: ListMetered, tx: Tx) -> list[MeteredInfo]:
     lookup = MeteredList(
         query.prefix, not query.all or None, query.limit, *time_and_id(query.after)
     )
+    if query.all:  # The open ones have an index of their own.
+        lookup = by_rare_filter(tx, lookup, _RunsInIndex, "path") or lookup
     rows = list(tx.stream(lookup))
     return [row.info(tx.need(EnvelopeRow, row.root).unit, tx.now) for row in rows]
 

@@ -23,12 +23,18 @@ WHERE state IN ('running', 'stopping') AND (due_at <= :now OR state = 'stopping'
 -- name: metered_list
 SELECT * FROM metered_holds
 WHERE TRUE
-    AND under(envelope, :path) -- optional
+    AND under(envelope || '', :path) -- optional
+    AND under(envelope, :by_path) -- optional
     AND state IN ('running', 'stopping') AND :only_open -- optional
     AND started_at <= :before AND (started_at < :before OR id < :id) -- optional
 ORDER BY started_at DESC, id DESC
 LIMIT :most -- optional
 ;
+
+-- name: metered_in_index
+SELECT count(*) AS count FROM (
+    SELECT 1 FROM metered_holds WHERE under(envelope, :path) ORDER BY envelope LIMIT :most
+) AS found;
 
 -- name: all_reapers
 SELECT * FROM reapers;

@@ -14,7 +14,15 @@ from earmark._budgets.settings import AllSettings, check_count
 from earmark._core import args
 from earmark._core.guards import reads
 from earmark._core.operations import Listing, Query, operation
-from earmark._core.paging import RARE_BELOW, CountUpTo, in_time, in_tree, page_of, time_and_id
+from earmark._core.paging import (
+    CountUpTo,
+    by_filter,
+    by_rare_filter,
+    in_time,
+    in_tree,
+    page_of,
+    time_and_id,
+)
 from earmark._core.results import DelegationInfo, HoldInfo, HoldState
 from earmark._core.rows import Columns, Lookup, TokenRow, Tx
 from earmark._core.values.names import root_of
@@ -110,18 +118,23 @@ class _HoldList(Lookup[HoldRow], frozen=True):
     kind: str | None
     label: str | None
     value: str
+    by_state: str | None = None
     by_actor: str | None = None
+    by_kind: str | None = None
     by_time: bool | None = None
+    only_overdue: bool | None = None
 
 
 class _Path(Columns, frozen=True):
     path: str
 
 
-class _HoldsOfActor(CountUpTo, frozen=True):
-    sql_name = "holds_of_actor"
+class _HoldsInIndex(CountUpTo, frozen=True):
+    sql_name = "holds_in_index"
 
-    actor: str
+    state: str | None = None
+    actor: str | None = None
+    kind: str | None = None
 
 
 class _PathsWithHolds(Lookup[_Path], frozen=True):
@@ -213,6 +226,8 @@ def list_holds(query: ListHolds, tx: Tx) -> list[HoldInfo]:
     )
     # The open and the unconfirmed ones have indexes of their own.
     parts = [lookup] if only_open or only_unconfirmed else _by_index(tx, lookup)
+    if parts[0].by_state == "expired":  # That index lacks those that nobody has ended yet.
+        parts.append(replace(lookup, only_overdue=True))
     holds = [hold for part in parts for hold in tx.stream(part)]
     holds.sort(key=lambda hold: (hold.granted_at, hold.id), reverse=True)
     return [hold.info(_unit(tx, hold.root), tx.now) for hold in holds[: query.limit]]
@@ -220,12 +235,12 @@ def list_holds(query: ListHolds, tx: Tx) -> list[HoldInfo]:
 
 def _by_index(tx: Tx, lookup: _HoldList) -> list[_HoldList]:
     """Lookups that find the same holds together, each in an index that has the newest last."""
-    actor, path = lookup.actor, lookup.path
-    if actor and not (path and _HoldsOfActor(actor, most=RARE_BELOW).is_reached(tx)):
-        return [replace(lookup, actor=None, by_actor=actor)]
-    if path is None:
-        return [replace(lookup, no_copies=None, by_time=True)]
-    root, branch = root_or_branch(path)
+    indexed = ("actor", "kind") if lookup.state == "committed" else ("actor", "state", "kind")
+    if rare := by_rare_filter(tx, lookup, _HoldsInIndex, *indexed):
+        return [rare]
+    if lookup.path is None:
+        return [by_filter(lookup, *indexed) or replace(lookup, no_copies=None, by_time=True)]
+    root, branch = root_or_branch(lookup.path)
     if branch:
         paths = [branch, *(each.path for each in tx.stream(_PathsWithHolds(branch, _MOST_LOOKUPS)))]
         if len(paths) <= _MOST_LOOKUPS:

@@ -28,7 +28,7 @@ from earmark._budgets.usage.rows import AddedUsage, RestatedMonths
 from earmark._core import args
 from earmark._core.guards import reads
 from earmark._core.operations import Listing, Query, operation
-from earmark._core.paging import in_time, time_and_id
+from earmark._core.paging import CountUpTo, by_filter, by_rare_filter, in_time, time_and_id
 from earmark._core.rows import Columns, Lookup, Tx
 from earmark._core.values.amounts import Units, to_decimal, units_of
 from earmark._core.values.names import root_of
@@ -79,6 +79,13 @@ class _Requests(Lookup[RequestRow], frozen=True):
     most: int | None
     before: Micros | None
     id: str | None
+    by_path: str | None = None
+
+
+class _RequestsInIndex(CountUpTo, frozen=True):
+    sql_name = "requests_in_index"
+
+    path: str
 
 
 class _Step(Columns, frozen=True):
@@ -108,7 +115,10 @@ def get_request(query: GetRequest, tx: Tx) -> BudgetRequest:
 def list_requests(query: ListRequests, tx: Tx) -> list[BudgetRequest]:
     """List budget requests, newest first."""
     filters = query.prefix, query.state == "pending" or None, query.state, query.hold
-    rows = list(tx.stream(_Requests(*filters, query.limit, *time_and_id(query.after))))
+    lookup = _Requests(*filters, query.limit, *time_and_id(query.after))
+    if lookup.only_pending:
+        lookup = by_filter(lookup, "path") or lookup
+    rows = list(tx.stream(by_rare_filter(tx, lookup, _RequestsInIndex, "path") or lookup))
     _catch_up_for(tx, rows)
     return [with_changes(tx, row) for row in rows]
 

@@ -20,7 +20,7 @@ WHERE length(path) - length(replace(path, '/', '')) = 0 AND (
 );
 
 -- name: hold_list
--- `actor || ''` keeps a store from the actor's index. The list of two and the order keep it there.
+-- `|| ''` and `coalesce` keep a store from an index. The list of two and the order keep it to one.
 -- Only the second spelling of "no copy" matches the index of all trees.
 SELECT * FROM holds
 WHERE TRUE
@@ -29,19 +29,24 @@ WHERE TRUE
     AND envelope <> root AND envelope = :only -- optional
     AND under(envelope, :path) -- optional
     AND actor || '' = :actor -- optional
+    AND state NOT IN ('held', 'in_doubt', 'committed') AND state IN (:by_state, :by_state) -- optional
     AND actor IN (:by_actor, :by_actor) -- optional
+    AND kind IN (:by_kind, :by_kind) -- optional
     AND copy_of IS NULL AND :no_copies -- optional
     AND coalesce(copy_of, '') = '' AND :by_time -- optional
     AND state IN ('held', 'in_doubt') AND state_now <> 'expired' AND :only_open -- optional
+    AND state IN ('held', 'in_doubt') AND :only_overdue -- optional
     AND unconfirmed <> '0' AND :only_unconfirmed -- optional
     AND state_now = :state -- optional
     AND granted_at >= :since -- optional
     AND granted_at < :until -- optional
-    AND kind = :kind -- optional
+    AND coalesce(kind, '') = :kind -- optional
     AND coalesce(label(labels, :label), '') = :value -- optional
     AND granted_at <= :before AND (granted_at < :before OR id < :id) -- optional
 ORDER BY
+    state DESC, -- optional :by_state
     actor DESC, -- optional :by_actor
+    kind DESC, -- optional :by_kind
     granted_at DESC, id DESC
 LIMIT :most -- optional
 ;
@@ -110,7 +115,8 @@ FROM (
 -- name: request_list
 SELECT * FROM requests
 WHERE TRUE
-    AND under(envelope, :path) -- optional
+    AND under(envelope || '', :path) -- optional
+    AND under(envelope, :by_path) -- optional
     AND state = 'pending' AND :only_pending -- optional
     AND state = :state -- optional
     AND used_by = :hold -- optional
@@ -118,6 +124,11 @@ WHERE TRUE
 ORDER BY asked_at DESC, id DESC
 LIMIT :most -- optional
 ;
+
+-- name: requests_in_index
+SELECT count(*) AS count FROM (
+    SELECT 1 FROM requests WHERE under(envelope, :path) ORDER BY envelope LIMIT :most
+) AS found;
 
 -- name: spend_over_time
 SELECT min(granted_at) AS at, exact_sum(actual) AS spent
@@ -139,9 +150,14 @@ WHERE granted_at >= :since AND state = 'committed' AND NOT estimated AND attempt
 -- name: root_paths
 SELECT path FROM envelopes WHERE length(path) - length(replace(path, '/', '')) = 0;
 
--- name: holds_of_actor
+-- name: holds_in_index
 SELECT count(*) AS count FROM (
-    SELECT 1 FROM holds WHERE actor = :actor ORDER BY granted_at LIMIT :most
+    SELECT 1 FROM holds WHERE
+        state NOT IN ('held', 'in_doubt', 'committed') AND state = :state -- optional
+        actor = :actor -- optional
+        kind = :kind -- optional
+    ORDER BY granted_at
+    LIMIT :most
 ) AS found;
 
 -- name: paths_with_holds

@@ -23,7 +23,7 @@ from msgspec.structs import asdict
 from earmark._core.rows import Lookup, TableRows
 
 PARAMETER = re.compile(r"(?<![:\w]):([a-z_]+)")
-_UNDER = re.compile(r"under\(([\w.]+), (:\w+)\)")
+_UNDER = re.compile(r"under\(([^,()]+), (:\w+)\)")
 # "0" is the character after "/".
 _UNDER_SQL = r"(\1 >= \2 AND \1 < \2 || '0' AND (\1 = \2 OR \1 >= \2 || '/'))"
 _UNDER_KEY = re.compile(r"under_key\(([^,()]+), (:\w+)\)")

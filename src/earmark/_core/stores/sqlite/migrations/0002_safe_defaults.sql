@@ -187,15 +187,21 @@ CREATE INDEX delegations_by_period ON delegations (root, counts_at)
 CREATE INDEX holds_by_branch ON holds (envelope, granted_at) WHERE envelope <> root;
 CREATE INDEX holds_of_all_trees ON holds (granted_at) WHERE coalesce(copy_of, '') = '';
 CREATE INDEX holds_by_actor ON holds (actor, granted_at);
+CREATE INDEX holds_by_kind ON holds (kind, granted_at) WHERE kind IS NOT NULL;
+CREATE INDEX holds_unspent ON holds (state, granted_at)
+    WHERE state NOT IN ('held', 'in_doubt', 'committed');
 CREATE INDEX holds_refunds ON holds (root, granted_at) WHERE CAST(requested AS NUMERIC) < 0;
 CREATE INDEX envelopes_in_tree ON envelopes (replace(path, '/', char(1)));
 CREATE INDEX envelopes_by_depth ON envelopes ((length(path) - length(replace(path, '/', ''))), path);
 CREATE INDEX statements_in_tree
     ON statements (replace(envelope || '//' || month, '/', char(1)));
 CREATE INDEX metered_holds_by_time ON metered_holds (started_at);
+CREATE INDEX metered_holds_by_envelope ON metered_holds (envelope);
 CREATE INDEX metered_holds_open_by_time ON metered_holds (started_at)
     WHERE state IN ('running', 'stopping');
 CREATE INDEX effects_by_actor ON effects (actor, started_at);
+CREATE INDEX effects_not_done ON effects (started_at) WHERE state = 'not_done';
+CREATE INDEX requests_by_envelope ON requests (envelope);
 CREATE INDEX requests_pending_by_time ON requests (asked_at) WHERE state = 'pending';
 CREATE INDEX requests_by_hold ON requests (used_by) WHERE used_by IS NOT NULL;
 CREATE INDEX credits_by_time ON credits (granted_at, id);
