@@ -76,8 +76,8 @@ def no_labels(real, tx, envelope, ceiling, at, payer, labels, growth):
 
 
 def check_only_the_first(real, tx, path):
-    if "freeze" not in tx.steps:
-        tx.steps.add("freeze")
+    if ("freeze", "") not in tx.steps:
+        tx.steps.add(("freeze", ""))
         real(tx, path)
 
 

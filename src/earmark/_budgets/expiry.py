@@ -86,11 +86,11 @@ def expire_in_passing(tx: Tx, root: str) -> None:
 
 def take_on_expiry(tx: Tx, roots: Iterable[str]) -> None:
     """Note that this transaction itself ends what is overdue there, and so waits for no other."""
-    tx.steps.update(f"expire {root}" for root in roots)
+    tx.steps.update(("expire", root) for root in roots)
 
 
 def sees_to_expiry(tx: Tx, root: str) -> bool:
-    return f"expire {root}" in tx.steps
+    return ("expire", root) in tx.steps
 
 
 def more_is_overdue(tx: Tx, root: str) -> bool:

@@ -187,8 +187,8 @@ class Tx(Protocol):
     """Those that this rule has emitted."""
     written: dict[Key, Row | None]
     """What this rule has put or deleted."""
-    steps: set[str]
-    """Where it notes the steps that it must not take twice."""
+    steps: set[tuple[str, str]]
+    """The steps that it must not take twice, each with the tree that it was taken in."""
     is_snapshot: bool
     """It belongs to a query, so nothing that it writes reaches the store."""
 

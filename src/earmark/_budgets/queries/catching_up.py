@@ -58,8 +58,8 @@ class _RootsInMotion(Lookup[_Roots], frozen=True):
 
 def catch_up(tx: Tx, roots: set[str]) -> None:
     """Expire, carry over, book the time that runs have run, and post delegated spend."""
-    roots = {root for root in roots if f"catch up {root}" not in tx.steps}
-    tx.steps.update(f"catch up {root}" for root in roots)
+    roots = {root for root in roots if ("catch up", root) not in tx.steps}
+    tx.steps.update(("catch up", root) for root in roots)
     if len(roots) > _FEW_TREES:
         roots &= {root_of(x) for row in tx.stream(_RootsInMotion()) for x in (row.root, *row.also)}
     _expire_and_carry_over(tx, roots.union(*(_trees_of_reach(tx, root) for root in roots)))
