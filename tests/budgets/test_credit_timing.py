@@ -7,7 +7,10 @@ import pytest
 
 import earmark
 from earmark._budgets.queries import catching_up
-from earmark._budgets.scans import OverdueHolds
+from earmark._budgets.scans import OverdueDelegations, OverdueHolds
+from earmark._core.stores.postgres import mapping as postgres
+from earmark._core.stores.postgres.guard import guard_sql
+from earmark._core.stores.sqlite import mapping as sqlite
 from earmark.testing import ScratchLedger
 from tests.support.stores import on_sqlite
 
@@ -91,6 +94,73 @@ def test_a_delegation_gives_back_in_its_turn_too(em, wait):
     wait("200m")
 
     assert left_for_good(em) == {"paid": 40, "promo": 2}
+
+
+@pytest.fixture(params=[500, 2], ids=["one batch", "batches of two"])
+def batches(request, monkeypatch):
+    def forget_statements():
+        for each in (sqlite.lookup_sql, postgres.lookup_sql, postgres.read_sql, guard_sql):
+            each.cache_clear()
+
+    forget_statements()
+    request.addfinalizer(forget_statements)
+    monkeypatch.setattr(OverdueHolds, "limit", request.param)
+    monkeypatch.setattr(OverdueDelegations, "limit", request.param // 2)
+
+
+@pytest.mark.parametrize("ending", ["release", "late release", "expiry in another tree"])
+def test_what_is_overdue_elsewhere_gives_back_to_shared_credits_first(em, wait, batches, ending):
+    em.envelopes.set("acme", cap=0)
+    for path in ("acme/a", "acme/b", "acme/idle", "a-home"):
+        em.envelopes.set(path)
+    em.credits.grant("acme", 9, key="first", priority=9)
+    for _ in range(5):
+        em.reserve("acme/idle", 0, ttl="10m")
+    if ending.endswith("release"):
+        hold = em.reserve("acme/a", 9, ttl="9h" if ending == "release" else "3h")
+    else:
+        em.reserve("a-home", 9, ttl="3h", also=["acme/a"])
+    em.credits.grant("acme", 14, key="paid", priority=1)
+    em.credits.grant("acme", 9, key="promo", priority=2, ttl="2h")
+    em.reserve("acme/b", 11, ttl="1h")
+    em.book("acme", 7)
+    wait("90m")
+    wait("2h")
+    (hold if ending.endswith("release") else em.reserve("a-home", 0)).release()
+
+    assert left_for_good(em)["paid"] == 9
+
+
+def test_a_delegation_does_not_overtake_a_hold_of_the_next_batch(em, wait, batches):
+    em.credits.grant("acme", 10, key="paid", priority=3)
+    em.credits.grant("acme", 10, key="promo", priority=2, ttl="30m")
+    for _ in range(4):
+        em.reserve("acme", 0, ttl="10m")
+    em.reserve("acme", 10, ttl="1h")
+    em.book("acme", 10)
+    em.delegate("acme", "worker", 10, ttl="2h")
+    wait("3h")
+
+    assert left_for_good(em) == {"paid": 10, "promo": 10}
+
+
+def test_a_reserve_gets_the_room_of_many_batches_of_overdue_delegations(em, clock, acme, batches):
+    for number in range(10):
+        em.delegate("acme", f"worker-{number}", 1, ttl="1h")
+    clock.advance("2h")
+
+    assert em.reserve("acme", 10).amount == 10
+
+
+def test_two_backlogs_that_give_back_to_each_others_credits_end(em, clock, batches):
+    for tree in "ab":
+        em.envelopes.set(tree, cap=0)
+        em.credits.grant(tree, 20, key="paid")
+    for tree, other in ["ab", "ba"] * 5:
+        em.reserve(tree, 2, ttl="1h", also=[other])
+    clock.advance("2h")
+
+    assert em.reserve("a", 20, also=["b"]).amount == 20
 
 
 def test_a_revoked_credit_does_not_pay_for_a_hold_that_was_overdue(em, wait):

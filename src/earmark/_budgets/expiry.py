@@ -5,82 +5,63 @@ in the ledger before it is granted again; a clock that jumps back can't revive t
 """
 
 from collections.abc import Iterable
-from functools import lru_cache, partial
+from functools import partial
 from typing import Literal
 
 from msgspec.structs import replace
 
 from earmark._budgets.counting import Move, change_delegation, post, post_spend_of
 from earmark._budgets.events import ALERT_EXPIRED, DELEGATION_CLOSED, DELEGATION_EXPIRED
-from earmark._budgets.places import Place, lock_tree, lock_trees, place_of_hold
+from earmark._budgets.overdue import (
+    has_a_batch_overdue,
+    more_is_overdue,
+    next_due,
+    overdue_under,
+    paths_of,
+    top_with_credits,
+)
+from earmark._budgets.places import Place, place_of_hold
 from earmark._budgets.rows import SILENT_HOLDER, DelegationRow, HoldRow
-from earmark._budgets.scans import OpenDelegations, OverdueDelegations, OverdueHolds, root_or_branch
-from earmark._core.rows import Caller, Columns, Lookup, RunFirst, Tx
+from earmark._budgets.scans import OverdueHolds
+from earmark._core.rows import Caller, RunFirst, Tx
 from earmark._core.values.amounts import amount_text
 from earmark._core.values.names import root_of
 
 
-class _Id(Columns, frozen=True):
-    id: str
-
-
-class _OverdueUnder(Lookup[_Id], frozen=True):
-    sql_name = "overdue_holds_under"
-    returns = _Id
-
-    root: str | None
-    branch: str | None
-    most: int | None
-
-
 def expire(tx: Tx, root: str) -> int:
     """End a batch's worth of what is overdue in the tree, and say how many those were."""
-    lock_tree(tx, root)
-    holds, delegations = _overdue_in(root)
-    return _end(tx, root, tx.scan(holds), tx.scan(delegations))
+    return _end(tx, root, OverdueHolds.limit)
 
 
-def _end(tx: Tx, root: str, holds: list[HoldRow], delegations: list[DelegationRow]) -> int:
-    lock_tree(tx, root)
-    take_on_expiry(tx, [root])
-    for hold in (originals := _originals(tx, holds)):
-        lapse(tx, hold, place_of_hold(tx, hold))
-    for delegation in delegations:
-        end_delegation(tx, delegation.id, "expired")
-    return len(originals) + len(delegations)
+def _expire_under(tx: Tx, path: str) -> None:
+    """A kind of chore of its own, so that it gets its turn during a backlog elsewhere."""
+    # A query's snapshot goes on showing what it has ended, which each batch would read again.
+    _end(tx, path, None if tx.is_snapshot else OverdueHolds.limit)
 
 
-def _originals(tx: Tx, holds: list[HoldRow]) -> list[HoldRow]:
-    """A copy ends with its hold. One restart gathers the locks of all their trees."""
-    found: list[HoldRow] = tx.existing([(HoldRow, hold.copy_of or hold.id) for hold in holds])
-    lock_trees(tx, {path for hold in found if hold.also for path in (hold.root, *hold.also)})
-    take_on_expiry(tx, (hold.root for hold in found))  # Or two trees could wait for each other.
-    return found
+def _end(tx: Tx, path: str, most: int | None) -> int:
+    due = next_due(tx, path, most)
+    take_on_expiry(tx, {root_of(each) for row in due for each in paths_of(row)} | {root_of(path)})
+    for row in due:
+        if isinstance(row, HoldRow):
+            lapse(tx, row, place_of_hold(tx, row))
+        else:
+            end_delegation(tx, row.id, "expired")
+    return len(due)
 
 
 def clear_overdue(tx: Tx, path: str) -> None:
-    """Let all that is overdue in and below the path end first, however many batches that takes."""
+    """Let all that is overdue there end first, with all that shares credits with it."""
     expire_in_passing(tx, root := root_of(path))
-    if sees_to_expiry(tx, root) or not more_is_overdue(tx, root):
-        return
-    holds = overdue_holds_under(tx, path)
-    delegations = [row for row in tx.scan(OpenDelegations(path)) if row.is_overdue(tx.now)]
-    if holds or delegations:
-        some = delegations[: OverdueDelegations.limit]
-        raise RunFirst(partial(_end, root=root, holds=holds, delegations=some))
-
-
-def overdue_holds_under(tx: Tx, path: str) -> list[HoldRow]:
-    """A batch's worth, or all for a query, whose snapshot goes on showing those that it ends."""
-    most = None if tx.is_snapshot else OverdueHolds.limit
-    keys = [(HoldRow, row.id) for row in tx.stream(_OverdueUnder(*root_or_branch(path), most))]
-    return [hold for hold in tx.existing(keys) if hold.is_overdue(tx.now)]
+    if not sees_to_expiry(tx, root) and more_is_overdue(tx, root):
+        path = top_with_credits(tx, path) or path
+        if overdue_under(tx, path, 1):
+            raise RunFirst(partial(_expire_under, path=path))
 
 
 def expire_in_passing(tx: Tx, root: str) -> None:
     """Let one `expire` come first. Only if it has work does that take the tree's lock."""
-    holds, delegations = _overdue_in(root)
-    if not sees_to_expiry(tx, root) and len(tx.scan(holds)) + len(tx.scan(delegations)):
+    if not sees_to_expiry(tx, root) and has_a_batch_overdue(tx, root):
         raise RunFirst(partial(expire, root=root))
 
 
@@ -91,16 +72,6 @@ def take_on_expiry(tx: Tx, roots: Iterable[str]) -> None:
 
 def sees_to_expiry(tx: Tx, root: str) -> bool:
     return ("expire", root) in tx.steps
-
-
-def more_is_overdue(tx: Tx, root: str) -> bool:
-    holds, delegations = _overdue_in(root)
-    return tx.was_cut_short(holds) or tx.was_cut_short(delegations)
-
-
-@lru_cache(maxsize=1024)
-def _overdue_in(root: str) -> tuple[OverdueHolds, OverdueDelegations]:
-    return OverdueHolds(root), OverdueDelegations(root)
 
 
 def lapse_first(tx: Tx, hold: HoldRow, place: Place) -> None:

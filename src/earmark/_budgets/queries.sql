@@ -17,6 +17,15 @@ SELECT * FROM delegations
 WHERE root = :root AND state = 'open' AND expires_at <= :now
 ORDER BY expires_at;
 
+-- name: overdue_delegations_under
+SELECT id FROM delegations
+WHERE state = 'open' AND expires_at <= :now
+    AND root = :root -- optional
+    AND under(path, :branch) -- optional
+ORDER BY expires_at
+LIMIT :most -- optional
+;
+
 -- name: some_open_holds
 -- The inner limit bounds the search when few of the open holds are this payer's.
 SELECT * FROM (

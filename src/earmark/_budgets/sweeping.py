@@ -2,8 +2,9 @@
 
 from msgspec import Struct
 
-from earmark._budgets.expiry import clear_overdue, expire, more_is_overdue
+from earmark._budgets.expiry import clear_overdue, expire
 from earmark._budgets.metered.accrual import accrue_due, accrue_first
+from earmark._budgets.overdue import more_is_overdue
 from earmark._budgets.places import tree_locks
 from earmark._core import args
 from earmark._core.operations import Command, operation

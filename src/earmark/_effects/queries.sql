@@ -11,6 +11,7 @@ WHERE TRUE
     AND :state = CASE WHEN state = 'running' AND lease_until <= :now THEN 'in_doubt' ELSE state END -- optional
     AND started_at <= :before AND (started_at < :before OR key < :key) -- optional
 ORDER BY
+    coalesce(started_at, started_at) DESC, -- optional :by_prefix, to stay off the index by time
     actor DESC, -- optional :by_actor
     started_at DESC, key DESC
 LIMIT :most -- optional

@@ -133,6 +133,8 @@ def _give_back(
     tx: Tx, envelope: EnvelopeRow, counter: CounterRow, amount: Units, hold: HoldRow | None
 ) -> None:
     row = _draws_of(tx, counter)
+    if row.draws:
+        clear_overdue(tx, envelope.path)  # Those gave back first.
     # A top-up or a higher cap may have covered what was owed.
     owed = min(row.owed, beyond_allowance(envelope, counter, row))
     rest = max(0, amount - owed)

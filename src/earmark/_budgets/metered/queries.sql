@@ -27,7 +27,9 @@ WHERE TRUE
     AND under(envelope, :by_path) -- optional
     AND state IN ('running', 'stopping') AND :only_open -- optional
     AND started_at <= :before AND (started_at < :before OR id < :id) -- optional
-ORDER BY started_at DESC, id DESC
+ORDER BY
+    coalesce(started_at, started_at) DESC, -- optional :by_path, to stay off the index by time
+    started_at DESC, id DESC
 LIMIT :most -- optional
 ;
 

@@ -11,14 +11,14 @@ from earmark._budgets.credits.drawing import draw_credits, has_an_ended_payer
 from earmark._budgets.expiry import (
     end_delegation,
     lapse,
-    overdue_holds_under,
     sees_to_expiry,
     take_on_expiry,
 )
 from earmark._budgets.metered.rows import MeteredRow, OpenMetered, place_of_run
 from earmark._budgets.metered.slices import hours, periods, unconfirmed_overage
+from earmark._budgets.overdue import overdue_under
 from earmark._budgets.places import Place, place_of, place_of_hold
-from earmark._budgets.rows import Labels
+from earmark._budgets.rows import HoldRow, Labels
 from earmark._budgets.scans import OpenDelegations
 from earmark._core.rows import Columns, Lookup, Tx
 from earmark._core.values.amounts import Units
@@ -105,8 +105,9 @@ def _take_off_overdue_holds(tx: Tx, root: str) -> None:
         if singly.isdisjoint(envelope.path for envelope in place.envelopes):
             post(tx, place, Move(total.at, total.payer, held=-total.amount))
     for path in sorted(singly):
-        for hold in overdue_holds_under(tx, path):
-            lapse(tx, hold, place_of_hold(tx, hold))
+        for row in overdue_under(tx, path, None):
+            if isinstance(row, HoldRow):
+                lapse(tx, row, place_of_hold(tx, row))
 
 
 def _trees_of_reach(tx: Tx, root: str) -> set[str]:

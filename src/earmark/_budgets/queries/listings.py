@@ -121,8 +121,8 @@ class _HoldList(Lookup[HoldRow], frozen=True):
     by_state: str | None = None
     by_actor: str | None = None
     by_kind: str | None = None
-    by_time: bool | None = None
-    only_overdue: bool | None = None
+    in_all_trees: bool | None = None
+    only_unended: bool | None = None
 
 
 class _Path(Columns, frozen=True):
@@ -227,7 +227,7 @@ def list_holds(query: ListHolds, tx: Tx) -> list[HoldInfo]:
     # The open and the unconfirmed ones have indexes of their own.
     parts = [lookup] if only_open or only_unconfirmed else _by_index(tx, lookup)
     if parts[0].by_state == "expired":  # That index lacks those that nobody has ended yet.
-        parts.append(replace(lookup, only_overdue=True))
+        parts.append(replace(lookup, only_unended=True))
     holds = [hold for part in parts for hold in tx.stream(part)]
     holds.sort(key=lambda hold: (hold.granted_at, hold.id), reverse=True)
     return [hold.info(_unit(tx, hold.root), tx.now) for hold in holds[: query.limit]]
@@ -239,7 +239,7 @@ def _by_index(tx: Tx, lookup: _HoldList) -> list[_HoldList]:
     if rare := by_rare_filter(tx, lookup, _HoldsInIndex, *indexed):
         return [rare]
     if lookup.path is None:
-        return [by_filter(lookup, *indexed) or replace(lookup, no_copies=None, by_time=True)]
+        return [by_filter(lookup, *indexed) or replace(lookup, no_copies=None, in_all_trees=True)]
     root, branch = root_or_branch(lookup.path)
     if branch:
         paths = [branch, *(each.path for each in tx.stream(_PathsWithHolds(branch, _MOST_LOOKUPS)))]

@@ -33,9 +33,9 @@ WHERE TRUE
     AND actor IN (:by_actor, :by_actor) -- optional
     AND kind IN (:by_kind, :by_kind) -- optional
     AND copy_of IS NULL AND :no_copies -- optional
-    AND coalesce(copy_of, '') = '' AND :by_time -- optional
+    AND coalesce(copy_of, '') = '' AND :in_all_trees -- optional
     AND state IN ('held', 'in_doubt') AND state_now <> 'expired' AND :only_open -- optional
-    AND state IN ('held', 'in_doubt') AND :only_overdue -- optional
+    AND state IN ('held', 'in_doubt') AND :only_unended -- optional
     AND unconfirmed <> '0' AND :only_unconfirmed -- optional
     AND state_now = :state -- optional
     AND granted_at >= :since -- optional
@@ -121,7 +121,9 @@ WHERE TRUE
     AND state = :state -- optional
     AND used_by = :hold -- optional
     AND asked_at <= :before AND (asked_at < :before OR id < :id) -- optional
-ORDER BY asked_at DESC, id DESC
+ORDER BY
+    coalesce(asked_at, asked_at) DESC, -- optional :by_path, to stay off the index by time
+    asked_at DESC, id DESC
 LIMIT :most -- optional
 ;
 

@@ -106,5 +106,5 @@ def _at_work(tx: Tx, prefix: str | None, actor: str | None) -> list[str]:
     since = tx.now - DAY
     seen = list(tx.stream(_SomeActors(prefix, None if prefix else actor, _EVENTS_READ)))
     if sum(row.events for row in seen) < _EVENTS_READ:
-        return [x.name for x in seen if x.at >= since and is_under(x.name, actor or x.name)]
+        return [x.name for x in seen if x.at >= since and (not actor or is_under(x.name, actor))]
     return [row.name for row in tx.stream(_ActorsAtWork(prefix, actor, since, _EVENTS_READ))]
