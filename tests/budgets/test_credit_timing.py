@@ -163,6 +163,18 @@ def test_two_backlogs_that_give_back_to_each_others_credits_end(em, clock, batch
     assert em.reserve("a", 20, also=["b"]).amount == 20
 
 
+def test_a_status_takes_off_once_the_holds_that_two_trees_with_credits_share(em, clock):
+    for tree in "ab":
+        em.envelopes.set(tree, cap=10)
+        em.credits.grant(tree, 60, key="paid", priority=2)
+    em.reserve("b", 9, ttl="8h", also=["a"])
+    em.credits.grant("a", 6, key="promo", priority=1, ttl="6h")
+    em.reserve("a", 10, ttl="8h", also=["b"])
+    clock.advance("9h")
+
+    assert (em.status("a").reserved, em.status("a").available) == (0, 70)
+
+
 def test_a_revoked_credit_does_not_pay_for_a_hold_that_was_overdue(em, wait):
     first = em.credits.grant("acme", 10, key="first", priority=1)
     em.credits.grant("acme", 10, key="second", priority=2)

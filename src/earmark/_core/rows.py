@@ -223,6 +223,9 @@ class Tx(Protocol):
     def was_cut_short(self, scan: Scan[Any]) -> bool:
         """Whether the store may hold more rows than the scan's limit let through."""
 
+    def has_kept(self, kind: type[Row]) -> bool:
+        """Whether a chore or an earlier rule has changed such rows. A snapshot doesn't show it."""
+
     def stream(self, lookup: Lookup[T]) -> Iterator[T]:
         """Rows from the store, which lacks only this rule's changes and standing rows'."""
 

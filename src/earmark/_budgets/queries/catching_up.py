@@ -101,6 +101,8 @@ def _take_off_overdue_holds(tx: Tx, root: str) -> None:
         for envelope in place.envelopes
         if envelope.has_credits and has_an_ended_payer(tx, envelope, total.at)
     }
+    if totals and tx.has_kept(HoldRow):  # The sums may have holds that a chore has ended.
+        singly = {root}
     for total, place in zip(totals, places, strict=True):
         if singly.isdisjoint(envelope.path for envelope in place.envelopes):
             post(tx, place, Move(total.at, total.payer, held=-total.amount))

@@ -240,6 +240,9 @@ class Transaction:
     def was_cut_short(self, scan: Scan[Any]) -> bool:
         return len(self._space.scans[scan]) == scan.limit
 
+    def has_kept(self, kind: type[Row]) -> bool:
+        return kind in self._space.written
+
     def stream(self, lookup: Lookup[T]) -> Iterator[T]:
         space = self._space
         if space.written and not space.is_snapshot:
