@@ -36,10 +36,10 @@ def left(em):
 
 
 def left_for_good(em):
-    foreseen = left(em)
+    foreseen = left(em), em.status("acme").reserved
     em.sweep()
-    assert left(em) == foreseen
-    return foreseen
+    assert (left(em), em.status("acme").reserved) == foreseen
+    return foreseen[0]
 
 
 @pytest.mark.parametrize("others", [0, pytest.param(OverdueHolds.limit, marks=pytest.mark.slow)])
@@ -284,6 +284,9 @@ def play(em, clock, seed, is_swept):
     has_runs = seed % 2
     em.envelopes.set("acme", cap=10, period="day", rollover=None if has_runs else 15)
     credits = [em.credits.grant("acme", 20, key="first", priority=100)]
+    for path in ("acme/team", "other"):
+        em.envelopes.set(path, cap=5, period="day")
+        em.credits.grant(path, 100, key=path)
 
     def hours(*choices):
         return f"{dice.choice(choices)}h"
@@ -298,10 +301,12 @@ def play(em, clock, seed, is_swept):
         terms = {"key": f"{priority}", "priority": priority, "ttl": hours(5, 15, 35, 999)}
         credits.append(em.credits.grant("acme", dice.randint(3, 20), **terms))
 
-    def reserve(path="acme"):
-        holds.append(em.reserve(path, dice.randint(1, 20), ttl=hours(1, 8, 30)))
+    def reserve():
+        path = dice.choice(["acme", "acme", "acme/team", "acme/worker", "other"])
+        also = ["acme" if path == "other" else "other"] * dice.randint(0, 1)
+        holds.append(em.reserve(path, dice.randint(1, 20), ttl=hours(1, 8, 30), also=also))
 
-    moves = [wait, wait, grant, grant, reserve, reserve, lambda: reserve("acme/worker")]
+    moves = [wait, wait, grant, grant, reserve, reserve, reserve, reserve]
     moves += [lambda: em.credits.revoke(dice.choice(credits).id)]
     if has_runs:
         moves += [lambda: em.metered.reserve("acme", 1, hours(3, 12), reaper="r")]
@@ -310,9 +315,10 @@ def play(em, clock, seed, is_swept):
             lambda: em.book("acme", dice.randint(3, 20)),
             lambda: em.delegate("acme", "worker", dice.randint(5, 20), ttl=hours(8, 30, 90)),
             lambda: holds and dice.choice(holds).commit(dice.randint(1, 20)),
+            lambda: holds and dice.choice(holds).release(),
             lambda: em.envelopes.top_up("acme", 5),
         ]
-    for move in [*dice.choices(moves, k=12), wait]:
+    for move in [*dice.choices(moves, k=16), wait]:
         with suppress(earmark.NoRoom, earmark.NotFound, earmark.AlreadySettled, earmark.Duplicate):
             move()
     return {key: amount for key, amount in left_for_good(em).items() if amount}
