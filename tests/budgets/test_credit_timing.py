@@ -6,6 +6,7 @@ from contextlib import suppress
 import pytest
 
 import earmark
+from earmark._budgets import expiry
 from earmark._budgets.queries import catching_up
 from earmark._budgets.scans import OverdueDelegations, OverdueHolds
 from earmark._core.stores.postgres import mapping as postgres
@@ -108,7 +109,11 @@ def batches(request, monkeypatch):
     monkeypatch.setattr(OverdueDelegations, "limit", request.param // 2)
 
 
-@pytest.mark.parametrize("ending", ["release", "late release", "expiry in another tree"])
+@pytest.mark.parametrize(
+    ("ending", "batches"),
+    [("release", 500), ("expiry in another tree", 500), ("late release", 500), ("late release", 2)],
+    indirect=["batches"],
+)
 def test_what_is_overdue_elsewhere_gives_back_to_shared_credits_first(em, wait, batches, ending):
     em.envelopes.set("acme", cap=0)
     for path in ("acme/a", "acme/b", "acme/idle", "a-home"):
@@ -161,6 +166,29 @@ def test_two_backlogs_that_give_back_to_each_others_credits_end(em, clock, batch
     clock.advance("2h")
 
     assert em.reserve("a", 20, also=["b"]).amount == 20
+
+
+@on_sqlite
+@pytest.mark.parametrize("batches", [2], indirect=True)
+@pytest.mark.parametrize("call", ["commit", "reserve in another tree", "status of another tree"])
+def test_a_backlog_is_not_waited_for_where_no_credit_is_needed(ledger, batches, monkeypatch, call):
+    em, ended, lapse = ledger.connect("agent"), [], expiry.lapse
+    for tree in "ab":
+        em.envelopes.set(tree, cap=1)
+        em.credits.grant(tree, 100, key="paid", ttl="90m" if tree == "b" else None)
+    for _ in range(20):
+        em.reserve("a", 1, ttl="30m")
+    em.reserve("b", 2, ttl="1h", also=["a"])
+    hold = em.reserve("a", 5, ttl="3h")
+    ledger.clock.advance("2h")
+    monkeypatch.setattr(expiry, "lapse", lambda *given: ended.append(1) or lapse(*given))
+
+    {
+        "commit": lambda: hold.commit(4),
+        "reserve in another tree": lambda: em.reserve("b", 0),
+        "status of another tree": lambda: em.status("b"),
+    }[call]()
+    assert len(ended) <= (0 if "status" in call else 3)
 
 
 def test_a_status_takes_off_once_the_holds_that_two_trees_with_credits_share(em, clock):

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from earmark._budgets.counting import Move, change_delegation, post, post_spend_of
 from earmark._budgets.events import ALERT_EXPIRED, DELEGATION_CLOSED, DELEGATION_EXPIRED
 from earmark._budgets.overdue import (
-    has_a_batch_overdue,
+    has_loaded_overdue,
     more_is_overdue,
     next_due,
     overdue_under,
@@ -61,7 +61,7 @@ def clear_overdue(tx: Tx, path: str) -> None:
 
 def expire_in_passing(tx: Tx, root: str) -> None:
     """Let one `expire` come first. Only if it has work does that take the tree's lock."""
-    if not sees_to_expiry(tx, root) and has_a_batch_overdue(tx, root):
+    if not sees_to_expiry(tx, root) and has_loaded_overdue(tx, root):
         raise RunFirst(partial(expire, root=root))
 
 

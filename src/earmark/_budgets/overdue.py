@@ -9,7 +9,7 @@ from earmark._budgets.places import envelopes_down_to, lock_tree, lock_trees
 from earmark._budgets.rows import DelegationRow, HoldRow
 from earmark._budgets.scans import OverdueDelegations, OverdueHolds, root_or_branch
 from earmark._core.rows import Columns, Lookup, Scan, Tx
-from earmark._core.values.names import is_under, prefixes, root_of
+from earmark._core.values.names import is_under, root_of
 from earmark._core.values.times import Micros
 
 Overdue: TypeAlias = HoldRow | DelegationRow
@@ -19,8 +19,7 @@ class _Id(Columns, frozen=True):
     id: str
 
 
-class _HoldsUnder(Lookup[_Id], frozen=True):
-    sql_name = "overdue_holds_under"
+class _OverdueUnder(Lookup[_Id], frozen=True):
     returns = _Id
 
     root: str | None
@@ -28,28 +27,31 @@ class _HoldsUnder(Lookup[_Id], frozen=True):
     most: int | None
 
 
-class _DelegationsUnder(_HoldsUnder, frozen=True):
+class _HoldsUnder(_OverdueUnder, frozen=True):
+    sql_name = "overdue_holds_under"
+
+
+class _DelegationsUnder(_OverdueUnder, frozen=True):
     sql_name = "overdue_delegations_under"
 
 
 def next_due(tx: Tx, path: str, most: int | None) -> list[Overdue]:
-    """The earliest, also of each other tree whose credits they give back to."""
+    """The earliest. Until that is a batch's worth, also those of trees whose credits they have."""
     lock_tree(tx, path)
-    due: list[Overdue] = []
-    read, unread = set[str](), {path}
-    while unread:
-        read |= unread
-        found = [row for each in sorted(unread) for row in overdue_under(tx, each, most)]
+    due: dict[str, Overdue] = {}
+    roots, unread = {root_of(path)}, [path]
+    while unread and len(due) < OverdueHolds.limit:
+        rows = sorted(overdue_under(tx, unread.pop(), most), key=_turn)[:most]
         # A copy ends with its hold.
-        keys = [(HoldRow, row.copy_of or row.id) for row in found if isinstance(row, HoldRow)]
-        found = [*tx.existing(keys), *(row for row in found if isinstance(row, DelegationRow))]
-        due = sorted({row.id: row for row in due + found}.values(), key=_turn)[:most]
-        paths = {each for row in due for each in paths_of(row)}
+        keys = [(HoldRow, row.copy_of or row.id) for row in rows if isinstance(row, HoldRow)]
+        rows = [*tx.existing(keys), *(row for row in rows if isinstance(row, DelegationRow))]
+        due |= {row.id: row for row in rows}
+        paths = {each for row in due.values() for each in paths_of(row)}
         lock_trees(tx, paths)  # In one restart.
-        unread = {
-            root_of(x) for x in paths if read.isdisjoint(prefixes(x)) and top_with_credits(tx, x)
-        }
-    return due
+        others = {root_of(x) for x in paths if root_of(x) not in roots and top_with_credits(tx, x)}
+        roots |= others
+        unread += sorted(others)
+    return sorted(due.values(), key=_turn)
 
 
 def _turn(row: Overdue) -> tuple[Micros, bool]:
@@ -74,7 +76,7 @@ def overdue_under(tx: Tx, path: str, most: int | None) -> list[Overdue]:
     return [*{row.id: row for row in rows}.values()]
 
 
-def _earliest(tx: Tx, kind: type[Overdue], lookup: _HoldsUnder) -> list[Overdue]:
+def _earliest(tx: Tx, kind: type[Overdue], lookup: _OverdueUnder) -> list[Overdue]:
     """The store may still show those that this transaction has ended, so it asks past them."""
     wanted = lookup.most or 0
     while True:
@@ -85,7 +87,7 @@ def _earliest(tx: Tx, kind: type[Overdue], lookup: _HoldsUnder) -> list[Overdue]
         lookup = replace(lookup, most=2 * len(keys) + OverdueHolds.limit)
 
 
-def has_a_batch_overdue(tx: Tx, root: str) -> bool:
+def has_loaded_overdue(tx: Tx, root: str) -> bool:
     """Of a backlog, only what this transaction has loaded counts."""
     holds, delegations = scans = _scans(root)
     if not (tx.scan(holds) or tx.scan(delegations)):

@@ -53,6 +53,8 @@ class Apply(Command[Applied], frozen=True):
 
 
 class PreviewApply(Query[Applied], frozen=True):
+    is_dry_run = True
+
     plans: AllPlans = ()
     settings: AllSettings = ()
 

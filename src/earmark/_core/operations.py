@@ -110,6 +110,8 @@ class Query(Struct, Generic[T], frozen=True, tag_field="op", tag=True):
     operation: ClassVar["Operation"]
     follows_journal: ClassVar[bool] = False
     """Then the engine calls `up_to` with how far the journal is complete."""
+    is_dry_run: ClassVar[bool] = False
+    """Then its writes get a command's follow-ups and checks, so that it is refused alike."""
 
     def up_to(self, end: int) -> Self:
         return self

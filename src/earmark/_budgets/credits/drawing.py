@@ -26,11 +26,12 @@ from earmark._budgets.credits.rows import (
     plus,
     store_credit,
 )
-from earmark._budgets.expiry import clear_overdue
+from earmark._budgets.expiry import clear_overdue, expire_in_passing
 from earmark._budgets.places import envelopes_down_to, lock_tree
 from earmark._budgets.rows import ALL_ACTORS, FOR_GOOD, CounterKey, CounterRow, EnvelopeRow, HoldRow
 from earmark._core.rows import Tx
 from earmark._core.values.amounts import Units, amount_text
+from earmark._core.values.names import root_of
 from earmark._core.values.times import Micros
 
 ROLLOVER_PRIORITY = 0
@@ -134,7 +135,8 @@ def _give_back(
 ) -> None:
     row = _draws_of(tx, counter)
     if row.draws:
-        clear_overdue(tx, envelope.path)  # Those gave back first.
+        # Those gave back first. But a commit that waited for a backlog could lose its own hold.
+        expire_in_passing(tx, root_of(envelope.path))
     # A top-up or a higher cap may have covered what was owed.
     owed = min(row.owed, beyond_allowance(envelope, counter, row))
     rest = max(0, amount - owed)

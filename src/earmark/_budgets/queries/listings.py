@@ -54,6 +54,8 @@ class ListEnvelopes(Listing[list[Envelope]], frozen=True):
 class PlanEnvelopes(Query[list[Change]], frozen=True):
     """What `SetEnvelopes` would change."""
 
+    is_dry_run = True
+
     settings: AllSettings
 
 

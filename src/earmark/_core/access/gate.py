@@ -64,19 +64,22 @@ def _without_lost_paths(token: TokenRow, tx: Tx) -> TokenRow:
 
 def run_rule(asked: Any, tx: Tx) -> Any:
     operation, token = asked.operation, tx.token
+    writes = not tx.is_snapshot or asked.is_dry_run
     if token is None:
         answer = operation.rule(asked, tx)
-        follow_up(tx)
+        if writes:
+            follow_up(tx)
         return answer
     try:
         if operation.lists:
             answer = _visible_items(asked, tx, operation.lists, token.scope)
         else:
             answer = operation.rule(asked, tx)
-        follow_up(tx)
+        if writes:
+            follow_up(tx)
     except EarmarkError as refusal:
         raise redact_refusal(refusal, token.scope) from None
-    for check in WRITE_CHECKS:
+    for check in WRITE_CHECKS if writes else ():
         check(tx, token)
     return redact(answer, token.scope)
 

@@ -23,6 +23,8 @@ class GetBillTerms(Query[BillTerms], frozen=True):
 class PlanReconcile(Query[Reconciliation], frozen=True):
     """What `Reconcile` would answer."""
 
+    is_dry_run = True
+
     path: args.Envelope
     unit: args.Word
     statements: Statements
