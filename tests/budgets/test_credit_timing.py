@@ -9,6 +9,7 @@ import earmark
 from earmark._budgets import expiry
 from earmark._budgets.queries import catching_up
 from earmark._budgets.scans import OverdueDelegations, OverdueHolds
+from earmark._core.operations import Query
 from earmark._core.stores.postgres import mapping as postgres
 from earmark._core.stores.postgres.guard import guard_sql
 from earmark._core.stores.sqlite import mapping as sqlite
@@ -191,7 +192,11 @@ def test_a_backlog_is_not_waited_for_where_no_credit_is_needed(ledger, batches, 
     assert len(ended) <= (0 if "status" in call else 3)
 
 
-def test_a_status_takes_off_once_the_holds_that_two_trees_with_credits_share(em, clock):
+@pytest.mark.parametrize("runs_chores", [False, True])
+def test_a_status_takes_off_once_the_holds_that_two_trees_with_credits_share(
+    em, clock, monkeypatch, runs_chores
+):
+    monkeypatch.setattr(Query, "is_dry_run", runs_chores)
     for tree in "ab":
         em.envelopes.set(tree, cap=10)
         em.credits.grant(tree, 60, key="paid", priority=2)
