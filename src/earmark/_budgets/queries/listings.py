@@ -238,7 +238,8 @@ def list_holds(query: ListHolds, tx: Tx) -> list[HoldInfo]:
 def _by_index(tx: Tx, lookup: _HoldList) -> list[_HoldList]:
     """Lookups that find the same holds together, each in an index that has the newest last."""
     indexed = ("actor", "kind") if lookup.state == "committed" else ("actor", "state", "kind")
-    if rare := by_rare_filter(tx, lookup, _HoldsInIndex, *indexed):
+    has_a_choice = sum(bool(getattr(lookup, name)) for name in ("path", *indexed)) > 1
+    if has_a_choice and (rare := by_rare_filter(tx, lookup, _HoldsInIndex, *indexed)):
         return [rare]
     if lookup.path is None:
         return [by_filter(lookup, *indexed) or replace(lookup, no_copies=None, in_all_trees=True)]
