@@ -9,6 +9,7 @@ import earmark
 from earmark._budgets import expiry
 from earmark._budgets.queries import catching_up
 from earmark._budgets.scans import OverdueDelegations, OverdueHolds
+from earmark._core.engine import batch
 from earmark._core.operations import Query
 from earmark._core.stores.postgres import mapping as postgres
 from earmark._core.stores.postgres.guard import guard_sql
@@ -190,6 +191,53 @@ def test_a_backlog_is_not_waited_for_where_no_credit_is_needed(ledger, batches, 
         "status of another tree": lambda: em.status("b"),
     }[call]()
     assert len(ended) <= (0 if "status" in call else 3)
+
+
+@on_sqlite
+@pytest.mark.parametrize("batches", [2], indirect=True)
+def test_a_commit_waits_for_one_slow_batch_in_each_tree(ledger, batches, monkeypatch):
+    em, trees = ledger.connect("agent"), "abcdefghi"
+    for tree in trees:
+        em.envelopes.set(tree, cap=1)
+        em.credits.grant(tree, 100, key="paid")
+        for minutes in range(1, 5):
+            em.reserve(tree, 1, ttl=f"{minutes}m")
+            em.delegate(tree, f"worker-{minutes}", 1, ttl=f"{minutes}m")
+    hold = em.reserve("a", 5, ttl="3h", also=list(trees[1:]))
+    ledger.clock.advance("2h")
+    monkeypatch.setattr(batch, "SLICE_SECONDS", 0)
+    hold.commit(4)
+
+    assert em.sweep() == (8 - 2) * len(trees)
+
+
+@pytest.mark.parametrize("batches", [2], indirect=True)
+@pytest.mark.parametrize("ending", ["expiry", "refund"])
+@pytest.mark.parametrize("busy", ["a-home", "acme/idle", "z"])
+def test_a_backlog_lets_no_expiry_or_refund_overtake_an_earlier_expiry(
+    em, wait, batches, ending, busy
+):
+    em.envelopes.set("acme", cap=0)
+    for path in ("a-home", "acme/idle"):
+        em.envelopes.set(path)
+    em.envelopes.set("z", cap=9)
+    em.credits.grant("z", 1, key="spare")
+    em.credits.grant("acme", 9, key="first", priority=9)
+    for _ in range(5):
+        em.reserve(busy, 0, ttl="10m" if busy == "acme/idle" else "170m")
+    hold = em.reserve("a-home", 9, ttl="3h", also=["acme", "z"])
+    if ending == "refund":
+        hold.commit(9)
+    em.credits.grant("acme", 14, key="paid", priority=1)
+    em.credits.grant("acme", 9, key="promo", priority=2, ttl="2h")
+    em.reserve("acme", 11, ttl="1h")
+    em.book("acme", 7)
+    wait("90m")
+    wait("2h")
+    if ending == "refund":
+        em.holds.refund(hold.id)
+
+    assert left_for_good(em) == {"first": 9, "paid": 9, "promo": 7}
 
 
 @pytest.mark.parametrize("runs_chores", [False, True])

@@ -13,8 +13,7 @@ from msgspec.structs import replace
 from earmark._budgets.counting import Move, change_delegation, post, post_spend_of
 from earmark._budgets.events import ALERT_EXPIRED, DELEGATION_CLOSED, DELEGATION_EXPIRED
 from earmark._budgets.overdue import (
-    has_loaded_overdue,
-    more_is_overdue,
+    may_have_overdue,
     next_due,
     overdue_under,
     paths_of,
@@ -53,16 +52,17 @@ def _end(tx: Tx, path: str, most: int | None) -> int:
 def clear_overdue(tx: Tx, path: str) -> None:
     """Let all that is overdue there end first, with all that shares credits with it."""
     expire_in_passing(tx, root := root_of(path))
-    if not sees_to_expiry(tx, root) and more_is_overdue(tx, root):
+    if not sees_to_expiry(tx, root) and may_have_overdue(tx, root):
         path = top_with_credits(tx, path) or path
         if overdue_under(tx, path, 1):
             raise RunFirst(partial(_expire_under, path=path))
 
 
 def expire_in_passing(tx: Tx, root: str) -> None:
-    """Let one `expire` come first. Only if it has work does that take the tree's lock."""
-    if not sees_to_expiry(tx, root) and has_loaded_overdue(tx, root):
-        raise RunFirst(partial(expire, root=root))
+    """Let one `expire` come first in this batch. Only if it has work does that lock the tree."""
+    step = ("expire", root)
+    if not sees_to_expiry(tx, root) and may_have_overdue(tx, root) and not tx.has_run(step):
+        raise RunFirst(partial(expire, root=root), once=step)
 
 
 def take_on_expiry(tx: Tx, roots: Iterable[str]) -> None:

@@ -9,7 +9,7 @@ from earmark._budgets.places import envelopes_down_to, lock_tree, lock_trees
 from earmark._budgets.rows import DelegationRow, HoldRow
 from earmark._budgets.scans import OverdueDelegations, OverdueHolds, root_or_branch
 from earmark._core.rows import Columns, Lookup, Scan, Tx
-from earmark._core.values.names import is_under, root_of
+from earmark._core.values.names import is_under, prefixes, root_of
 from earmark._core.values.times import Micros
 
 Overdue: TypeAlias = HoldRow | DelegationRow
@@ -25,6 +25,7 @@ class _OverdueUnder(Lookup[_Id], frozen=True):
     root: str | None
     branch: str | None
     most: int | None
+    before: Micros | None
 
 
 class _HoldsUnder(_OverdueUnder, frozen=True):
@@ -36,22 +37,34 @@ class _DelegationsUnder(_OverdueUnder, frozen=True):
 
 
 def next_due(tx: Tx, path: str, most: int | None) -> list[Overdue]:
-    """The earliest. Until that is a batch's worth, also those of trees whose credits they have."""
+    """The earliest, behind any earlier ones of the other trees whose credits they have."""
     lock_tree(tx, path)
-    due: dict[str, Overdue] = {}
-    roots, unread = {root_of(path)}, [path]
-    while unread and len(due) < OverdueHolds.limit:
-        rows = sorted(overdue_under(tx, unread.pop(), most), key=_turn)[:most]
-        # A copy ends with its hold.
-        keys = [(HoldRow, row.copy_of or row.id) for row in rows if isinstance(row, HoldRow)]
-        rows = [*tx.existing(keys), *(row for row in rows if isinstance(row, DelegationRow))]
-        due |= {row.id: row for row in rows}
-        paths = {each for row in due.values() for each in paths_of(row)}
-        lock_trees(tx, paths)  # In one restart.
-        others = {root_of(x) for x in paths if root_of(x) not in roots and top_with_credits(tx, x)}
-        roots |= others
-        unread += sorted(others)
-    return sorted(due.values(), key=_turn)
+    due, read = _in_turn(tx, overdue_under(tx, path, most), most), {path}
+    while unread := _other_trees(tx, due, read):
+        for root, first in unread.items():
+            if _turn(first) <= _turn(due[-1]):  # Or earlier ones have taken its place.
+                read.add(root)
+                before = due[-1].expires_at if len(due) == most else None
+                due = _in_turn(tx, due + _look_up(tx, root, most, before), most)
+    return due
+
+
+def _in_turn(tx: Tx, rows: list[Overdue], most: int | None) -> list[Overdue]:
+    """A copy ends with its hold, which takes its place."""
+    keys = [(HoldRow, row.copy_of or row.id) for row in rows if isinstance(row, HoldRow)]
+    rows = [*tx.existing(keys), *(row for row in rows if isinstance(row, DelegationRow))]
+    return sorted({row.id: row for row in rows}.values(), key=_turn)[:most]
+
+
+def _other_trees(tx: Tx, due: list[Overdue], read: set[str]) -> dict[str, Overdue]:
+    """Locks all that they count in. Returns the unread ones with credits, each with its first."""
+    lock_trees(tx, {path for row in due for path in paths_of(row)} | read)  # In one restart.
+    found: dict[str, Overdue] = {}
+    for row in due:
+        for path in paths_of(row):
+            if read.isdisjoint(prefixes(path)) and top_with_credits(tx, path):
+                found.setdefault(root_of(path), row)
+    return found
 
 
 def _turn(row: Overdue) -> tuple[Micros, bool]:
@@ -71,9 +84,14 @@ def overdue_under(tx: Tx, path: str, most: int | None) -> list[Overdue]:
     scans = _scans(root := root_of(path))
     rows = [row for scan in scans for row in tx.scan(scan) if is_under(row.home, path)]
     if more_is_overdue(tx, root):
-        rows += _earliest(tx, HoldRow, _HoldsUnder(*root_or_branch(path), most))
-        rows += _earliest(tx, DelegationRow, _DelegationsUnder(*root_or_branch(path), most))
+        rows += _look_up(tx, path, most, before=None)
     return [*{row.id: row for row in rows}.values()]
+
+
+def _look_up(tx: Tx, path: str, most: int | None, before: Micros | None) -> list[Overdue]:
+    terms = (*root_or_branch(path), most, before)
+    holds = _earliest(tx, HoldRow, _HoldsUnder(*terms))
+    return holds + _earliest(tx, DelegationRow, _DelegationsUnder(*terms))
 
 
 def _earliest(tx: Tx, kind: type[Overdue], lookup: _OverdueUnder) -> list[Overdue]:
@@ -87,12 +105,9 @@ def _earliest(tx: Tx, kind: type[Overdue], lookup: _OverdueUnder) -> list[Overdu
         lookup = replace(lookup, most=2 * len(keys) + OverdueHolds.limit)
 
 
-def has_loaded_overdue(tx: Tx, root: str) -> bool:
-    """Of a backlog, only what this transaction has loaded counts."""
-    holds, delegations = scans = _scans(root)
-    if not (tx.scan(holds) or tx.scan(delegations)):
-        return False
-    return all(tx.scan(each) or not tx.was_cut_short(each) for each in scans)
+def may_have_overdue(tx: Tx, root: str) -> bool:
+    holds, delegations = _scans(root)
+    return bool(tx.scan(holds) or tx.scan(delegations)) or more_is_overdue(tx, root)
 
 
 def more_is_overdue(tx: Tx, root: str) -> bool:

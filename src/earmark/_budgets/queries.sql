@@ -8,6 +8,7 @@ SELECT id FROM holds
 WHERE state = 'held' AND expires_at <= :now
     AND root = :root -- optional
     AND under(envelope, :branch) AND state IN ('held', 'in_doubt') -- optional
+    AND expires_at < :before -- optional
 ORDER BY expires_at
 LIMIT :most -- optional
 ;
@@ -22,6 +23,7 @@ SELECT id FROM delegations
 WHERE state = 'open' AND expires_at <= :now
     AND root = :root -- optional
     AND under(path, :branch) -- optional
+    AND expires_at < :before -- optional
 ORDER BY expires_at
 LIMIT :most -- optional
 ;

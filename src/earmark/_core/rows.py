@@ -21,6 +21,9 @@ Key: TypeAlias = tuple[Any, ...]
 Locks: TypeAlias = tuple[tuple[str, bool], ...]
 """Lock names, each with whether it is exclusive."""
 
+Step: TypeAlias = tuple[str, str]
+"""A piece of housekeeping, and the tree that it is done in."""
+
 LEDGER_LOCK = ""
 """Every batch shares this lock, so whoever takes it exclusively has waited for all of them."""
 
@@ -187,8 +190,8 @@ class Tx(Protocol):
     """Those that this rule has emitted."""
     written: dict[Key, Row | None]
     """What this rule has put or deleted."""
-    steps: set[tuple[str, str]]
-    """The steps that it must not take twice, each with the tree that it was taken in."""
+    steps: set[Step]
+    """Those that it must not take twice."""
     is_snapshot: bool
     """It belongs to a query, so nothing that it writes reaches the store."""
 
@@ -225,6 +228,9 @@ class Tx(Protocol):
 
     def has_kept(self, kind: type[Row]) -> bool:
         """Whether a chore or an earlier rule has changed such rows. A snapshot doesn't show it."""
+
+    def has_run(self, once: Step) -> bool:
+        """Whether this batch has done the chore that a `RunFirst` named so."""
 
     def stream(self, lookup: Lookup[T]) -> Iterator[T]:
         """Rows from the store, which lacks only this rule's changes and standing rows'."""
@@ -301,8 +307,9 @@ class RunFirst(Exception):
     A chore may raise it too. What a query does first is seen by that query alone.
     """
 
-    def __init__(self, chore: partial[Any]) -> None:
-        self.chore = chore
+    def __init__(self, chore: partial[Any], once: Step | None = None) -> None:
+        self.chore, self.once = chore, once
+        """Names a chore that is asked for once in a batch, and so needn't put the command off."""
 
 
 class NextBatch(Exception):

@@ -134,9 +134,11 @@ def _give_back(
     tx: Tx, envelope: EnvelopeRow, counter: CounterRow, amount: Units, hold: HoldRow | None
 ) -> None:
     row = _draws_of(tx, counter)
-    if row.draws:
-        # Those gave back first. But a commit that waited for a backlog could lose its own hold.
+    # What is overdue gave back first. But an open hold could expire while it waited for a backlog.
+    if row.draws and hold and (before := tx.stored(HoldRow, hold.id)) and before.state == "held":
         expire_in_passing(tx, root_of(envelope.path))
+    elif row.draws:
+        clear_overdue(tx, envelope.path)
     # A top-up or a higher cap may have covered what was owed.
     owed = min(row.owed, beyond_allowance(envelope, counter, row))
     rest = max(0, amount - owed)

@@ -64,10 +64,10 @@ def _without_lost_paths(token: TokenRow, tx: Tx) -> TokenRow:
 
 def run_rule(asked: Any, tx: Tx) -> Any:
     operation, token = asked.operation, tx.token
-    writes = not tx.is_snapshot or asked.is_dry_run
+    is_change = not tx.is_snapshot or asked.is_dry_run
     if token is None:
         answer = operation.rule(asked, tx)
-        if writes:
+        if is_change:
             follow_up(tx)
         return answer
     try:
@@ -75,11 +75,11 @@ def run_rule(asked: Any, tx: Tx) -> Any:
             answer = _visible_items(asked, tx, operation.lists, token.scope)
         else:
             answer = operation.rule(asked, tx)
-        if writes:
+        if is_change:
             follow_up(tx)
     except EarmarkError as refusal:
         raise redact_refusal(refusal, token.scope) from None
-    for check in WRITE_CHECKS if writes else ():
+    for check in WRITE_CHECKS if is_change else ():
         check(tx, token)
     return redact(answer, token.scope)
 

@@ -178,7 +178,8 @@ class Batch:
             prefetch = None  # Nothing is loaded ahead, so there is nothing to learn.
         try:
             took: dict[object, float] = {}
-            for _ in range(_MAX_CHORES):
+            chores = 0
+            while chores < _MAX_CHORES:
                 tx = Transaction(space, job.caller, job.request_id, job.resent, prefetch, job.trace)
                 try:
                     job.answer = _answer(job, tx)
@@ -186,11 +187,14 @@ class Batch:
                     break
                 except RunFirst as first:
                     # By kind, or one that is always due could keep another from its turn.
-                    if (so_far := took.get(first.chore.func, 0)) > SLICE_SECONDS:
+                    kind = first.once or first.chore.func
+                    if (so_far := took.get(kind, 0)) > SLICE_SECONDS:
                         raise NextBatch from None
                     started = time.monotonic()
                     run_chore(first, space, job.caller, job.trace)
-                    took[first.chore.func] = so_far + time.monotonic() - started
+                    took[kind] = so_far + time.monotonic() - started
+                    if first.once not in space.chores:
+                        chores += 1
             else:
                 raise NextBatch
         except NextBatch:
@@ -225,6 +229,8 @@ def run_chore(first: RunFirst, space: Workspace, caller: Caller, trace: str | No
         follow_up(tx)
     except RunFirst as earlier:
         return run_chore(earlier, space, caller, trace)
+    if first.once:
+        space.chores.add(first.once)
     return space.keep(tx)
 
 

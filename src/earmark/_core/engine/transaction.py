@@ -17,6 +17,7 @@ from earmark._core.rows import (
     Lookup,
     Row,
     Scan,
+    Step,
     TokenRow,
     damaged,
 )
@@ -67,6 +68,7 @@ class Workspace:
         self.sent: list[Key] = []
         self._additions: dict[Key, Row] = {}
         self.events: list[Entry] = []
+        self.chores: set[Step] = set()
 
     @classmethod
     def of_snapshot(cls, connection: Connection, header: Header) -> Self:
@@ -165,7 +167,7 @@ class Transaction:
         self.chains: dict[Locks, None] = {}
         """The nested locks that it has asked for."""
         self._by_kind: dict[type, list[Key]] = {}
-        self.steps: set[tuple[str, str]] = set()
+        self.steps: set[Step] = set()
         self.events: list[Entry] = []
         self.about: str | None = None
         self.token_id: str | None = None
@@ -242,6 +244,9 @@ class Transaction:
 
     def has_kept(self, kind: type[Row]) -> bool:
         return kind in self._space.written
+
+    def has_run(self, once: Step) -> bool:
+        return once in self._space.chores
 
     def stream(self, lookup: Lookup[T]) -> Iterator[T]:
         space = self._space
