@@ -244,6 +244,19 @@ def test_a_token_claims_no_period_before_it_was_made_or_yet_to_come(admin, holde
     assert spent(admin, "t") == [10]
 
 
+@pytest.mark.parametrize("overspent", ["t/a/lead", "t/a/lead/worker"])
+def test_an_approval_makes_room_past_unconfirmed_spend_in_a_delegation(admin, holder_of, overspent):
+    path = admin.delegate(admin.delegate("t/a", "lead", 8).path, "worker", 4).path
+    agent = holder_of(f"spend:{overspent}")
+    assert agent.book(overspent, 90).unconfirmed > 80
+    before, request = agent.status(path).available, agent.requests.ask(path, 3, reason="more work")
+    with pytest.raises(earmark.Invalid, match="overspent"):
+        admin.requests.approve(request.id)
+
+    admin.requests.approve(request.id, changes=admin.requests.get(request.id).changes)
+    assert agent.status(path).available == before + 3
+
+
 def test_a_delegation_from_the_period_before_counts_against_the_overrun(admin, holder_of, clock):
     admin.envelopes.set("t/a", cap=10, period="day")
     agent = holder_of("spend:t/a")

@@ -200,6 +200,12 @@ def _needed(tx: Tx, row: RequestRow, place: Place, amount: Units) -> list[Reques
     payer = inside[0].payer if inside else row.actor
     gauges = read_gauges(tx, replace(place, delegations=()), tx.now, payer)
     wanted = amount if inside else (most_available(gauges, None) or 0) + amount
+    extensions: list[RequestChange] = []
+    for sub in reversed(inside):
+        rise = max(0, sub.spent + sub.unconfirmed + sub.held - sub.amount) + wanted
+        extensions.insert(0, RequestChange(sub.path, "delegation", to_decimal(rise)))
+        # The levels above count an overrun already, but not its unconfirmed part.
+        wanted = replace(sub, amount=sub.amount + rise).unused - sub.unused
     rooms = ((g, g.cap - g.spent - g.held) for g in gauges if g.enforce and g.cap is not None)
     top_ups = [
         RequestChange(
@@ -212,12 +218,6 @@ def _needed(tx: Tx, row: RequestRow, place: Place, amount: Units) -> list[Reques
         )
         for gauge, room in rooms
         if room < wanted
-    ]
-    extensions = [
-        RequestChange(
-            x.path, "delegation", to_decimal(max(0, x.spent + x.held - x.amount) + amount)
-        )
-        for x in inside
     ]
     return [*top_ups, *extensions, *settings]
 
