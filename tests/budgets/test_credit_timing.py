@@ -1,7 +1,9 @@
 """What credits pay for doesn't depend on when a sweep comes, and a query foresees it."""
 
+import asyncio
 import random
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 
@@ -15,6 +17,7 @@ from earmark._core.stores.postgres import mapping as postgres
 from earmark._core.stores.postgres.guard import guard_sql
 from earmark._core.stores.sqlite import mapping as sqlite
 from earmark.testing import ScratchLedger
+from tests.support.stalls import in_one_batch
 from tests.support.stores import on_sqlite
 
 
@@ -209,6 +212,54 @@ def test_a_commit_waits_for_one_slow_batch_in_each_tree(ledger, batches, monkeyp
     hold.commit(4)
 
     assert em.sweep() == (8 - 2) * len(trees)
+
+
+@on_sqlite
+@pytest.mark.parametrize("batches", [2], indirect=True)
+def test_commits_that_come_together_share_one_slow_batch_of_expiry(ledger, batches, monkeypatch):
+    em, expire, slow = ledger.connect("agent"), expiry.expire, SimpleNamespace(seconds=0)
+    em.envelopes.set("a", cap=1)
+    em.credits.grant("a", 100, key="paid")
+    for _ in range(20):
+        em.reserve("a", 1, ttl="30m")
+    holds = [em.reserve("a", 5, ttl="3h") for _ in range(4)]
+    ledger.clock.advance("2h")
+
+    def slowly(tx, root):
+        slow.seconds += 2 * batch.SLICE_SECONDS
+        return expire(tx, root)
+
+    monkeypatch.setattr(expiry, "expire", slowly)
+    monkeypatch.setattr(batch, "time", SimpleNamespace(monotonic=lambda: slow.seconds))
+
+    async def main():
+        async with await earmark.aconnect(ledger.url, actor="agent") as client:
+            return await in_one_batch(client, [client.commit(hold.id, 4) for hold in holds])
+
+    assert [hold.actual for hold in asyncio.run(main())] == [4] * 4
+    assert em.sweep() == 20 - 2
+
+
+@on_sqlite
+@pytest.mark.parametrize("batches", [2], indirect=True)
+@pytest.mark.parametrize("call", ["commit inside it", "reserve beside it"])
+def test_a_delegation_that_changes_its_period_waits_for_no_backlog(ledger, batches, call):
+    em = ledger.connect("agent")
+    ledger.clock.set("2027-03-10T23:00:00Z")
+    em.envelopes.set("a", cap=100, period="day")
+    em.credits.grant("a", 1000, key="paid")
+    if "beside" in call:
+        em.book("a", 100)
+    em.delegate("a", "worker", 50, ttl="10d")
+    hold = em.reserve("a/worker", 10, ttl="9h")
+    if "inside" in call:
+        ledger.clock.advance("2h")
+    for _ in range(20):
+        em.reserve("a", 10, ttl="2h")
+    ledger.clock.advance("3h")
+    hold.commit(11) if "inside" in call else em.reserve("a", 1)
+
+    assert em.sweep() == 20 - 2
 
 
 @pytest.mark.parametrize("batches", [2], indirect=True)

@@ -134,11 +134,8 @@ def _give_back(
     tx: Tx, envelope: EnvelopeRow, counter: CounterRow, amount: Units, hold: HoldRow | None
 ) -> None:
     row = _draws_of(tx, counter)
-    # What is overdue gave back first. But an open hold could expire while it waited for a backlog.
-    if row.draws and hold and (before := tx.stored(HoldRow, hold.id)) and before.state == "held":
-        expire_in_passing(tx, root_of(envelope.path))
-    elif row.draws:
-        clear_overdue(tx, envelope.path)
+    if row.draws:
+        _let_overdue_give_back(tx, envelope, hold)
     # A top-up or a higher cap may have covered what was owed.
     owed = min(row.owed, beyond_allowance(envelope, counter, row))
     rest = max(0, amount - owed)
@@ -162,6 +159,15 @@ def _give_back(
         if envelope.rolls_from < end:
             _roll(tx, envelope, counter, rest)
     return None
+
+
+def _let_overdue_give_back(tx: Tx, envelope: EnvelopeRow, hold: HoldRow | None) -> None:
+    """Only a refund or a correction waits for a backlog. Others may have a hold to lose by it."""
+    before = hold and (tx.stored(HoldRow, hold.id) or hold)
+    if before and before.state == "committed":
+        clear_overdue(tx, envelope.path)
+    else:
+        expire_in_passing(tx, root_of(envelope.path))
 
 
 def _payers(tx: Tx, row: DrawsRow, hold: HoldRow | None) -> list[tuple[str, Units]]:

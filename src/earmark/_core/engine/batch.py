@@ -41,7 +41,7 @@ from earmark.errors import EarmarkError, KeyConflict, Unavailable
 
 SLICE_SECONDS = 0.05
 """A batch that has been deciding for this long commits, so that others get the store."""
-_MAX_CHORES = 8
+_MAX_CHORES = 12  # More than the trees that one hold can count in.
 _PART = 16
 
 
@@ -178,8 +178,7 @@ class Batch:
             prefetch = None  # Nothing is loaded ahead, so there is nothing to learn.
         try:
             took: dict[object, float] = {}
-            chores = 0
-            while chores < _MAX_CHORES:
+            for _ in range(_MAX_CHORES):
                 tx = Transaction(space, job.caller, job.request_id, job.resent, prefetch, job.trace)
                 try:
                     job.answer = _answer(job, tx)
@@ -192,9 +191,9 @@ class Batch:
                         raise NextBatch from None
                     started = time.monotonic()
                     run_chore(first, space, job.caller, job.trace)
-                    took[kind] = so_far + time.monotonic() - started
-                    if first.once not in space.chores:
-                        chores += 1
+                    took[kind] = so_far + (seconds := time.monotonic() - started)
+                    if space.chores == {first.once}:  # Or the next batch would repeat it.
+                        self._slice_ends_at += seconds
             else:
                 raise NextBatch
         except NextBatch:
