@@ -55,10 +55,26 @@ def test_a_late_first_report_leaves_an_increment_standing(stripe, lead):
     assert figures(lead, "shop") == (0, 90, 10)
 
 
-def test_an_increment_counts_what_was_approved_without_us(stripe, lead):
+@pytest.mark.parametrize("limit", ["shop", "travel"])
+def test_an_increment_counts_what_was_approved_without_us(stripe, lead, limit):
+    lead.envelopes.set("travel", cap=1000)
+    lead.envelopes.set("shop", cap=1000, also=["travel"])
+    lead.envelopes.set(limit, cap=100)
     auth = stripe.purchase()
     auth.decide(80_00)
-    assert (stripe.ask(auth.request(30_00)), figures(lead, "shop")) == (NO, (0, 80, 20))
+    assert (stripe.ask(auth.request(30_00)), figures(lead, limit)) == (NO, (0, 80, 20))
+    auth.decide(30_00, approved=False)
+    auth.decide(5_00)
+    assert (stripe.ask(auth.request(15_00)), figures(lead, limit)) == (YES, (0, 100, 0))
+
+
+def test_an_increment_gets_no_credit_that_such_an_approval_has_used(stripe, lead, clock):
+    clock.set("2030-04-30T12:00:00Z")
+    lead.credits.grant("shop", 50, key="paid")
+    auth = stripe.approved(100_00)
+    clock.advance("1d")
+    auth.decide(50_00)
+    assert (stripe.ask(auth.request(101_00)), lead.status("shop").available) == (NO, 100)
 
 
 def test_an_increment_in_a_new_period_takes_that_periods_room(stripe, lead, clock):

@@ -652,7 +652,7 @@ _CONTRACTS = [
 
 _PAYMENTS_AND_FRONTS = [
     Fault("card-needs-room", [Swap("_what_fits purchase", "admit", NO_OP)]),
-    Fault("latest-report-counts", [Force("fold", "recency", False)]),
+    Fault("latest-report-counts", [Force("fold", "is_news", False)]),
     Fault("room-stays-until-the-capture", [Swap(None, "awaits_capture", always(False))]),
     Fault("transaction-counts-once", [Force("take_news", "TransactionRow get", False)]),
     Fault("bill-replaces-its-days", [Wrap("_kept spans", through(wrappers.keep_every_day))]),

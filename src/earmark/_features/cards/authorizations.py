@@ -27,9 +27,13 @@ def auth_for(tx: Tx, card: str, purchase: Purchase) -> AuthRow:
     return tx.get(AuthRow, card, purchase.id) or new
 
 
+def is_news(auth: AuthRow, report: Report) -> bool:
+    return report.recency > auth.report.recency
+
+
 def fold(tx: Tx, auth: AuthRow, report: Report) -> bool:
     """Whether the report was news."""
-    if report.recency <= auth.report.recency:
+    if not is_news(auth, report):
         return False
     tx.put(replace(auth, **asdict(report)))
     data = auth.facts(report.amount) | {"state": report.state, "decisions": report.decisions}

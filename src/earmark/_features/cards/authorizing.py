@@ -1,5 +1,7 @@
 """The issuer's question, while the merchant waits: may this card pay that much?"""
 
+from functools import partial
+
 from msgspec.structs import replace
 
 from earmark._budgets.admission import admit
@@ -8,7 +10,7 @@ from earmark._budgets.gauges import end_of_periods
 from earmark._budgets.rows import HoldRow
 from earmark._core.freezes import refuse_if_frozen
 from earmark._core.operations import operation
-from earmark._core.rows import Caller, Key, Tx
+from earmark._core.rows import Caller, Key, RunFirst, Tx
 from earmark._core.values.amounts import Units, parse_amount, to_decimal
 from earmark._features.cards.accounts import (
     Account,
@@ -23,6 +25,7 @@ from earmark._features.cards.authorizations import (
     fold,
     follow,
     holds_of,
+    is_news,
     resize,
     still_open,
 )
@@ -80,9 +83,8 @@ def authorize(command: Authorize, tx: Tx) -> Units | None:
     auth = auth_for(tx, command.card, command.purchase)
     if earlier := auth.answer_to(command.request):
         return earlier.granted
-    if command.so_far and fold(tx, auth, command.so_far):
-        follow(tx, tx.need(AuthRow, auth.card, auth.id))
-        auth = tx.need(AuthRow, auth.card, auth.id)
+    if command.so_far and is_news(auth, command.so_far):
+        raise RunFirst(partial(_follow_report, auth=auth, report=command.so_far, id=tx.request_id))
     try:
         if card and not card.enabled:
             raise _Declined("the card is disabled")
@@ -94,6 +96,14 @@ def authorize(command: Authorize, tx: Tx) -> Units | None:
         data = auth.facts(command.amount) | {"request": command.request, "reason": str(why)}
         tx.emit(CARD_DECLINED, subject_of(tx, auth.card), data)
         return None
+
+
+def _follow_report(tx: Tx, auth: AuthRow, report: Report, id: str) -> None:
+    """By itself, so that other trees and credits count it before more is granted."""
+    acting_for(tx, auth.card)
+    tx.request_id = f"{id} report"  # The ids of new holds are made from it.
+    fold(tx, auth, report)
+    follow(tx, tx.need(AuthRow, auth.card, auth.id))
 
 
 def _grant(tx: Tx, command: Authorize, auth: AuthRow) -> Units:
