@@ -5,7 +5,9 @@ import pytest
 import earmark
 from earmark._cli.connecting import send
 from earmark._core.stores.addresses import store_at
+from earmark._core.values.amounts import ONE
 from earmark._features.maintenance.pruning_plan import SHORTEST_AGE, prune
+from earmark._features.model_calls.holds import ReserveCall
 from tests.support.ledgers import figures
 
 
@@ -177,3 +179,9 @@ def test_what_would_count_twice_or_in_another_unit_is_refused(em):
     with pytest.raises(earmark.NotFound, match="taems"):
         em.envelopes.set("acme", also="taems/{team}")
     assert em.reserve("acme", 1, also=["teams", "teams/search"]).also == ("teams/search",)
+
+
+def test_the_room_that_a_model_call_leaves_counts_its_hold_in_other_trees(em, ledger):
+    lead = ledger.connect("lead")
+    em.envelopes.set("acme", also=BOTH)
+    assert lead._link.run(lead._send(ReserveCall("acme", *[4 * ONE] * 3))).room == 6

@@ -235,6 +235,21 @@ def test_no_way_of_reporting_spend_passes_the_overrun(admin, holder_of, clock, c
     assert (unbooked or status.unconfirmed) > 100
 
 
+@pytest.mark.parametrize("limit", ["t", "shared"])
+def test_hours_that_are_booked_together_pass_the_overrun_only_once(admin, holder_of, clock, limit):
+    admin.envelopes.set("shared", cap=100)
+    admin.envelopes.set(limit, cap=10)
+    admin.envelopes.set("t/free", also=["shared"])
+    holder_of("spend:t/free").metered.reserve("t/free", 2, "30m", reaper="nobody")
+    clock.advance("20h")
+
+    for _ in ("foreseen", "swept"):
+        assert spent(admin, "t", "shared") == [11, 11]
+        assert admin.status("t/free").spent == 40
+        assert [admin.report(tree).total.spent for tree in ("t", "shared")] == [11, 11]
+        admin.sweep()
+
+
 def test_a_token_claims_no_period_before_it_was_made_or_yet_to_come(admin, holder_of, clock):
     admin.envelopes.set("t/a", period="day")
     clock.advance("20d")

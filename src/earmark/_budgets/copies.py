@@ -15,10 +15,11 @@ from earmark._core.rows import Tx
 from earmark._core.values.names import root_of
 
 
-def update_copies(tx: Tx) -> None:
+def update_copies(tx: Tx, only: HoldRow | None = None) -> None:
+    """This follows every rule. One that changes a hold and then reads a limit calls it between."""
     changed = [
         (before, hold)
-        for before, hold in tx.changed(HoldRow)
+        for before, hold in ([(tx.stored(HoldRow, only.id), only)] if only else tx.changed(HoldRow))
         if hold and (hold.also or (before and before.also))
     ]
     if not changed:
@@ -31,7 +32,8 @@ def update_copies(tx: Tx) -> None:
         had = len(before.also) if before else 0
         for index in range(max(had, len(hold.also))):
             # A new hold has no copies in the store, so don't ask it.
-            old = (tx.get if index < had else tx.peek)(HoldRow, copy_id(hold.id, index))
+            id = copy_id(hold.id, index)
+            old = (tx.get if index < had or (HoldRow, id) in tx.written else tx.peek)(HoldRow, id)
             new = _copy(hold, index) if index < len(hold.also) else None
             if old and (new is None or _counted_as(old) != _counted_as(new)):
                 # Its key was used again, after it gave its room back.

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from earmark._budgets.copies import update_copies
 from earmark._budgets.corrections import precedes_a_refund
 from earmark._budgets.counting import Move, post
 from earmark._budgets.events import (
@@ -156,6 +157,7 @@ class Slicer:
         data = commit_facts(hold, estimated=False)
         changes = {"held": -before.held, "overage": hold.overage - before.overage}
         self._store(hold, kind, data, spent=spent, unconfirmed=part, **changes)
+        update_copies(self._tx, hold)  # The next hour's reach is measured in their trees too.
 
     def _store(self, hold: HoldRow, kind: EventKind, data: dict[str, Any], **change: Units) -> None:
         tx = self._tx

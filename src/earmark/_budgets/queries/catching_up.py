@@ -65,8 +65,7 @@ def catch_up(tx: Tx, roots: set[str]) -> None:
     _expire_and_carry_over(tx, roots.union(*(_trees_of_reach(tx, root) for root in roots)))
     overages = []
     for root in roots:
-        for run, place, move in unbooked(tx, root):
-            post(tx, place, move)
+        for run, place, move in book_runs(tx, root):
             if move.overage:
                 overages.append(Cause(place.home.path, max(move.at, run.deadline), move.overage))
         for delegation in tx.scan(OpenDelegations(root)):
@@ -118,23 +117,33 @@ def _trees_of_reach(tx: Tx, root: str) -> set[str]:
     return {root_of(path) for row in rows if row.token for path in (row.root, *row.also)}
 
 
-def unbooked(tx: Tx, root: str) -> Iterator[tuple[MeteredRow, Place, Move]]:
-    """What booking every run up to this moment would move in this tree, for a query to add.
+def book_runs(tx: Tx, root: str) -> Iterator[tuple[MeteredRow, Place, Move]]:
+    """Books the tree's runs up to this moment, once, and yields what that moves.
 
-    It first ends what is overdue wherever a token's reach is measured.
+    A token's reach is measured in each tree of its run, so that is booked in all of them.
     """
     _expire_and_carry_over(tx, _trees_of_reach(tx, root))
     for row in tx.scan(OpenMetered(root)):
-        place, until = place_of_run(tx, row), row.ran_until(tx.now)
-        [here] = (each for each in place.everywhere if each.root == root)
-        for _, start, end in (each for each in row.slices if each.start < until):
-            yield row, here, Move(start, row.payer, held=-row.cost(start, end))
-            for first, last in periods(place, until, end):
-                yield row, here, Move(first, row.payer, held=row.cost(first, last))
-        for start, end in hours(place, row.booked_until, until):
-            overage = row.cost(max(start, row.deadline), end)
-            yield row, here, Move(start, row.payer, spent=row.cost(start, end) - overage)
-            if overage:
-                part = unconfirmed_overage(tx, row, place, start, overage)
-                rest, own = overage - part, part if here is place else 0
-                yield row, here, Move(start, row.payer, rest, 0, rest, own)
+        place = place_of_run(tx, row)
+        trees = [each for each in place.everywhere if row.token or each.root == root]
+        if (row.id, root) in tx.steps:
+            continue
+        tx.steps.update((row.id, tree.root) for tree in trees)
+        for move in _unbooked(tx, row, place):
+            for tree in trees:
+                post(tx, tree, here := move if tree is place else replace(move, unconfirmed=0))
+                yield row, tree, here
+
+
+def _unbooked(tx: Tx, row: MeteredRow, place: Place) -> Iterator[Move]:
+    until = row.ran_until(tx.now)
+    for _, start, end in (each for each in row.slices if each.start < until):
+        yield Move(start, row.payer, held=-row.cost(start, end))
+        for first, last in periods(place, until, end):
+            yield Move(first, row.payer, held=row.cost(first, last))
+    for start, end in hours(place, row.booked_until, until):
+        overage = row.cost(max(start, row.deadline), end)
+        yield Move(start, row.payer, spent=row.cost(start, end) - overage)
+        if overage:
+            part = unconfirmed_overage(tx, row, place, start, overage)
+            yield Move(start, row.payer, overage - part, 0, overage - part, part)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from earmark._budgets.access import require_spending
 from earmark._budgets.also import place_for_spend
+from earmark._budgets.copies import update_copies
 from earmark._budgets.gauges import approval_threshold, read_gauges
 from earmark._budgets.holds import Release, Reserve, reserve
 from earmark._budgets.places import (
@@ -164,6 +165,8 @@ def reserve_call(command: ReserveCall, tx: Tx) -> CallAdmission:
 
 
 def _admission(tx: Tx, place: Place, hold: HoldInfo | None) -> CallAdmission:
+    if place.also:
+        update_copies(tx)
     gauges = read_gauges(tx, place, tx.now, payer_at(tx, place))
     left = [max(0, g.cap - g.spent) for g in gauges if g.enforce and g.cap is not None]
     room = [g.room for g in gauges if g.enforce and g.room is not None]
