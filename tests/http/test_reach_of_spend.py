@@ -250,6 +250,23 @@ def test_hours_that_are_booked_together_pass_the_overrun_only_once(admin, holder
         admin.sweep()
 
 
+@pytest.mark.parametrize("runtime", ["80h", "70m"])
+def test_a_run_reaches_only_as_far_as_others_have_left(admin, holder_of, clock, runtime):
+    admin.envelopes.set("t", cap=None)
+    admin.envelopes.set("shared", cap=100)
+    admin.envelopes.set("t/free", also=["shared"])
+    for _ in range(20):  # Their ids decide the order.
+        admin.metered.reserve("t/free", "0.05", runtime, reaper="nobody")
+    clock.advance("1h")
+    holder_of("spend:t/free").metered.reserve("t/free", 10, "90m", reaper="nobody")
+    clock.advance("20h")
+
+    for _ in ("foreseen", "swept"):
+        statuses = [admin.status(tree) for tree in ("t", "shared")]
+        assert [each.spent + each.reserved for each in statuses] == [110, 110]
+        admin.sweep()
+
+
 def test_a_token_claims_no_period_before_it_was_made_or_yet_to_come(admin, holder_of, clock):
     admin.envelopes.set("t/a", period="day")
     clock.advance("20d")
@@ -261,6 +278,8 @@ def test_a_token_claims_no_period_before_it_was_made_or_yet_to_come(admin, holde
 
 @pytest.mark.parametrize("overspent", ["t/a/lead", "t/a/lead/worker"])
 def test_an_approval_makes_room_past_unconfirmed_spend_in_a_delegation(admin, holder_of, overspent):
+    admin.envelopes.set("shared", cap=20)
+    admin.envelopes.set("t/a", also=["shared"], limits=[earmark.Limit(20, per="job")])
     path = admin.delegate(admin.delegate("t/a", "lead", 8).path, "worker", 4).path
     agent = holder_of(f"spend:{overspent}")
     assert agent.book(overspent, 90).unconfirmed > 80
@@ -268,7 +287,9 @@ def test_an_approval_makes_room_past_unconfirmed_spend_in_a_delegation(admin, ho
     with pytest.raises(earmark.Invalid, match="overspent"):
         admin.requests.approve(request.id)
 
-    admin.requests.approve(request.id, changes=admin.requests.get(request.id).changes)
+    changes = admin.requests.get(request.id).changes
+    assert not [each for each in changes if each.per or each.envelope == "shared"]
+    admin.requests.approve(request.id, changes=changes)
     assert agent.status(path).available == before + 3
 
 

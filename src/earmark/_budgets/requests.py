@@ -30,6 +30,7 @@ from earmark._core.access.tokens import is_same_party
 from earmark._core.operations import Command, operation
 from earmark._core.rows import Locks, TokenRow, Tx, new_id
 from earmark._core.values.amounts import Units, amount_text, parse_amount, plain, to_decimal
+from earmark._core.values.names import root_of
 from earmark._core.values.times import DAY
 from earmark.errors import AlreadySettled, Forbidden, Invalid, NotFound
 
@@ -199,25 +200,36 @@ def _needed(tx: Tx, row: RequestRow, place: Place, amount: Units) -> list[Reques
     inside = [tx.need(DelegationRow, id) for id in place.delegations]
     payer = inside[0].payer if inside else row.actor
     gauges = read_gauges(tx, replace(place, delegations=()), tx.now, payer)
-    wanted = amount if inside else (most_available(gauges, None) or 0) + amount
+    spend = wanted = amount if inside else (most_available(gauges, None) or 0) + amount
     extensions: list[RequestChange] = []
     for sub in reversed(inside):
         rise = max(0, sub.spent + sub.unconfirmed + sub.held - sub.amount) + wanted
         extensions.insert(0, RequestChange(sub.path, "delegation", to_decimal(rise)))
         # The levels above count an overrun already, but not its unconfirmed part.
         wanted = replace(sub, amount=sub.amount + rise).unused - sub.unused
-    rooms = ((g, g.cap - g.spent - g.held) for g in gauges if g.enforce and g.cap is not None)
+    # Other trees and limits per label count only the spend inside a delegation.
+    shortfalls = (
+        (
+            g,
+            (spend if g.per or root_of(g.path) != place.root else wanted)
+            + g.spent
+            + g.held
+            - g.cap,
+        )
+        for g in gauges
+        if g.enforce and g.cap is not None
+    )
     top_ups = [
         RequestChange(
             envelope=gauge.path,
             kind="top_up",
-            amount=to_decimal(wanted - room + gauge.kept),
+            amount=to_decimal(short + gauge.kept),
             period=gauge.period,
             actor=payer if gauge.per_actor else None,
             per=gauge.per,
         )
-        for gauge, room in rooms
-        if room < wanted
+        for gauge, short in shortfalls
+        if short > 0
     ]
     return [*top_ups, *extensions, *settings]
 

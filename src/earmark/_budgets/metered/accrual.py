@@ -11,6 +11,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from earmark._budgets.copies import update_copies
 from earmark._budgets.gauges import Gauge, most_available
 from earmark._budgets.metered.events import ALERT_UNREAPED
 from earmark._budgets.metered.rows import OPEN, DueMetered, MeteredRow, OpenMetered, place_of_run
@@ -41,6 +42,7 @@ def accrue(tx: Tx, row: MeteredRow, place: Place, most_hours: int | None = None)
     slicer = Slicer(tx, place, row)
     slicer.book_until(until)
     slicer.hold_until(row.deadline)
+    update_copies(tx)  # The next run's reach is measured in their trees too.
     row = slicer.row
     if _alert_at(row) <= tx.now:
         data = {

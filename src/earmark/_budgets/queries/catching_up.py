@@ -120,13 +120,13 @@ def _trees_of_reach(tx: Tx, root: str) -> set[str]:
 def book_runs(tx: Tx, root: str) -> Iterator[tuple[MeteredRow, Place, Move]]:
     """Books the tree's runs up to this moment, once, and yields what that moves.
 
-    A token's reach is measured in each tree of its run, so that is booked in all of them.
+    It also books them wherever the reach of a token's run is measured.
     """
-    _expire_and_carry_over(tx, _trees_of_reach(tx, root))
+    _expire_and_carry_over(tx, others := _trees_of_reach(tx, root))
     for row in tx.scan(OpenMetered(root)):
         place = place_of_run(tx, row)
-        trees = [each for each in place.everywhere if row.token or each.root == root]
-        if (row.id, root) in tx.steps:
+        trees = [x for x in place.everywhere if x.root == root or x.root in others]
+        if not (trees := [tree for tree in trees if (row.id, tree.root) not in tx.steps]):
             continue
         tx.steps.update((row.id, tree.root) for tree in trees)
         for move in _unbooked(tx, row, place):
