@@ -53,6 +53,29 @@ def test_a_repeat_is_one_request_and_another_amount_replaces_it(em, boss):
     assert sorted(each.amount for each in boss.requests.list("p")) == [5, 500]
 
 
+@pytest.mark.parametrize("limit", [{"also": ["shared"]}, {"limits": [earmark.Limit(5, per="job")]}])
+def test_a_delegations_room_grows_in_limits_that_set_nothing_aside_for_it(em, boss, limit):
+    em.envelopes.set("shared", cap=5)
+    em.envelopes.set("p", **limit)
+    path, labels = em.delegate("p", "worker", 5).path, {"job": "x"}
+    boss.requests.approve(ask(em, path, 3, labels=labels).id)
+    assert em.status(path, labels=labels).available == 8
+
+
+@pytest.mark.parametrize("delegated", [False, True])
+def test_an_approval_counts_what_a_run_has_cost_since_it_was_booked(em, boss, clock, delegated):
+    path = em.delegate("p", "worker", 10, ttl="2d").path if delegated else "p"
+    em.metered.reserve(path, 2, "5h", reaper="nobody")
+    clock.advance("6h")
+    request = ask(em, path, 3)
+    assert {each.amount for each in request.changes} == {2 + 3}
+    clock.advance("1h")
+    with pytest.raises(earmark.Invalid, match="overspent"):
+        boss.requests.approve(request.id)
+    boss.requests.approve(request.id, changes=boss.requests.get(request.id).changes)
+    assert figures(em, path) == (14, 0, 3)
+
+
 def test_each_limit_rises_only_as_far_as_it_binds(em, boss):
     em.envelopes.set("p/ads", cap=100, limits=[earmark.Limit(8, "day", per_actor=True)])
     em.book("p/ads", 8)

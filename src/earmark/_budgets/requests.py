@@ -18,11 +18,11 @@ from earmark._budgets.approvals import (
 from earmark._budgets.carry_over import carry_over_first
 from earmark._budgets.delegations import ExtendDelegation, extend_delegation
 from earmark._budgets.events import REQUEST_APPROVED, REQUEST_DENIED, REQUEST_REPLACED
-from earmark._budgets.expiry import clear_overdue
-from earmark._budgets.gauges import most_available, read_gauges
+from earmark._budgets.gauges import Gauge, most_available, read_gauges
 from earmark._budgets.places import Place, find_place, lock_tree, tree_locks, with_spend
 from earmark._budgets.results import BudgetRequest, RequestChange
 from earmark._budgets.rows import DelegationRow
+from earmark._budgets.sweeping import sweep_first
 from earmark._budgets.top_ups import TopUp, top_up
 from earmark._budgets.wording import change_text
 from earmark._core import args
@@ -83,6 +83,7 @@ def ask(command: Ask, tx: Tx) -> BudgetRequest:
         raise Invalid("Give a reason that a person can decide on.", field="reason")
     lock_tree(tx, command.path)
     place = place_for_spend(tx, command.path, command.labels, has_happened=True)
+    _catch_up_first(tx, place)
     requests = tx.scan(OpenRequests(place.path, tx.caller.actor))
     pending = [row for row in requests if row.state == "pending"]
     same = [row for row in pending if not row.spend and row.labels == command.labels]
@@ -111,9 +112,7 @@ def approve(command: Approve, tx: Tx) -> BudgetRequest:
     row = _pending(tx, command.id)
     place = _place_of(tx, row)
     amount = _amount_to_grant(tx, row, place, command.amount)
-    for tree in replace(place, delegations=()).everywhere:
-        clear_overdue(tx, tree.root)
-        carry_over_first(tx, [tree])
+    _catch_up_first(tx, place)
     changes = _within_authority(tx, row, _needed(tx, row, place, amount))
     needed, changes = changes, _no_more_than_seen(changes, command.changes, row, amount)
     if row.spend and changes != needed:
@@ -191,6 +190,13 @@ def _place_of(tx: Tx, row: RequestRow) -> Place:
     return with_spend(tx, find_place(tx, row.envelope), row.labels, row.also)
 
 
+def _catch_up_first(tx: Tx, place: Place) -> None:
+    """So that a command works out the same changes as a query."""
+    for tree in replace(place, delegations=()).everywhere:
+        sweep_first(tx, tree.root)
+        carry_over_first(tx, [tree])
+
+
 def _needed(tx: Tx, row: RequestRow, place: Place, amount: Units) -> list[RequestChange]:
     """The room grows by the amount. A limit rises only as far as that takes, overruns included."""
     settings = settings_in_the_way(place, amount)
@@ -200,36 +206,31 @@ def _needed(tx: Tx, row: RequestRow, place: Place, amount: Units) -> list[Reques
     inside = [tx.need(DelegationRow, id) for id in place.delegations]
     payer = inside[0].payer if inside else row.actor
     gauges = read_gauges(tx, replace(place, delegations=()), tx.now, payer)
-    spend = wanted = amount if inside else (most_available(gauges, None) or 0) + amount
+    room = (most_available(read_gauges(tx, place, tx.now, payer), None) or 0) + amount
+    to_set_aside = amount if inside else room
     extensions: list[RequestChange] = []
     for sub in reversed(inside):
-        rise = max(0, sub.spent + sub.unconfirmed + sub.held - sub.amount) + wanted
+        rise = max(0, sub.spent + sub.unconfirmed + sub.held - sub.amount) + to_set_aside
         extensions.insert(0, RequestChange(sub.path, "delegation", to_decimal(rise)))
         # The levels above count an overrun already, but not its unconfirmed part.
-        wanted = replace(sub, amount=sub.amount + rise).unused - sub.unused
-    # Other trees and limits per label count only the spend inside a delegation.
-    shortfalls = (
-        (
-            g,
-            (spend if g.per or root_of(g.path) != place.root else wanted)
-            + g.spent
-            + g.held
-            - g.cap,
-        )
-        for g in gauges
-        if g.enforce and g.cap is not None
-    )
+        to_set_aside = replace(sub, amount=sub.amount + rise).unused - sub.unused
+
+    def shortfall(gauge: Gauge) -> Units:
+        # Other trees and limits per label set nothing aside for a delegation.
+        wanted = room if gauge.per or root_of(gauge.path) != place.root else to_set_aside
+        return gauge.spent + gauge.held + wanted - (gauge.cap or 0)
+
     top_ups = [
         RequestChange(
             envelope=gauge.path,
             kind="top_up",
-            amount=to_decimal(short + gauge.kept),
+            amount=to_decimal(shortfall(gauge) + gauge.kept),
             period=gauge.period,
             actor=payer if gauge.per_actor else None,
             per=gauge.per,
         )
-        for gauge, short in shortfalls
-        if short > 0
+        for gauge in gauges
+        if gauge.enforce and gauge.cap is not None and shortfall(gauge) > 0
     ]
     return [*top_ups, *extensions, *settings]
 
