@@ -206,7 +206,6 @@ def books_in_its_own_small_delegation(agent, clock):
 def leaves_a_run_unbooked(agent, clock):
     agent.metered.reserve("t/a", 600, "1m", reaper="nobody")
     clock.advance("30m")
-    return agent.status("t/a").spent - 11
 
 
 def books_in_an_effect(agent, clock):
@@ -229,10 +228,10 @@ def books_in_an_effect(agent, clock):
     ],
 )
 def test_no_way_of_reporting_spend_passes_the_overrun(admin, holder_of, clock, claim):
-    unbooked = claim(holder_of("spend:t/a", "act:job"), clock)
+    claim(holder_of("spend:t/a", "act:job"), clock)
     status = admin.status("t")
     assert status.spent + status.reserved == 11
-    assert (unbooked or status.unconfirmed) > 100
+    assert status.unconfirmed == admin.report("t").total.unconfirmed > 100
 
 
 @pytest.mark.parametrize("limit", ["t", "shared"])
@@ -267,6 +266,21 @@ def test_a_run_reaches_only_as_far_as_others_have_left(admin, holder_of, clock, 
         admin.sweep()
 
 
+def test_a_runs_reach_is_the_same_whichever_tree_is_asked_about(admin, holder_of, clock):
+    admin.envelopes.set("t", cap=None)
+    admin.envelopes.set("shared", cap=100)
+    admin.envelopes.set("t/free", also=["shared"])
+    admin.metered.reserve("shared", 4, "30m", reaper="nobody")
+    holder_of("spend:t/free").metered.reserve("t/free", 10, "90m", reaper="nobody")
+    clock.advance("20h")
+
+    for _ in ("foreseen", "swept"):
+        assert spent(admin, "t", "shared") == [30, 110]
+        assert [admin.report(tree).total.spent for tree in ("t", "shared")] == [30, 110]
+        assert [admin.status(tree).unconfirmed for tree in ("t", "shared")] == [170, 0]
+        admin.sweep()
+
+
 def test_a_token_claims_no_period_before_it_was_made_or_yet_to_come(admin, holder_of, clock):
     admin.envelopes.set("t/a", period="day")
     clock.advance("20d")
@@ -291,6 +305,18 @@ def test_an_approval_makes_room_past_unconfirmed_spend_in_a_delegation(admin, ho
     assert not [each for each in changes if each.per or each.envelope == "shared"]
     admin.requests.approve(request.id, changes=changes)
     assert agent.status(path).available == before + 3
+
+
+def test_an_approval_makes_room_in_another_tree_past_unconfirmed_spend(admin, holder_of):
+    admin.envelopes.set("shared", cap=10)
+    admin.envelopes.set("t/b", also=["shared"])
+    lead = admin.delegate("t/b", "lead", 8).path
+    path = admin.delegate(lead, "worker", 4).path
+    holder_of(f"spend:{lead}").book(lead, 50)
+    agent = holder_of(f"spend:{path}", actor="worker")
+    request = agent.requests.ask(path, 3, reason="more work")
+    admin.requests.approve(request.id, changes=admin.requests.get(request.id).changes)
+    assert agent.status(path).available == 4 + 3
 
 
 def test_a_delegation_from_the_period_before_counts_against_the_overrun(admin, holder_of, clock):

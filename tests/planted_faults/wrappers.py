@@ -77,7 +77,7 @@ def no_labels(real, tx, envelope, ceiling, at, payer, labels, growth):
 
 def check_only_the_first(real, tx, path):
     if ("freeze", "") not in tx.steps:
-        tx.steps.add(("freeze", ""))
+        tx.steps["freeze", ""] = None
         real(tx, path)
 
 

@@ -67,7 +67,7 @@ def expire_in_passing(tx: Tx, root: str) -> None:
 
 def take_on_expiry(tx: Tx, roots: Iterable[str]) -> None:
     """Note that this transaction itself ends what is overdue there, and so waits for no other."""
-    tx.steps.update(("expire", root) for root in roots)
+    tx.steps |= dict.fromkeys(("expire", root) for root in roots)
 
 
 def sees_to_expiry(tx: Tx, root: str) -> bool:

@@ -190,8 +190,8 @@ class Tx(Protocol):
     """Those that this rule has emitted."""
     written: dict[Key, Row | None]
     """What this rule has put or deleted."""
-    steps: set[Step]
-    """Those that it must not take twice."""
+    steps: dict[Step, Any]
+    """Those that it must not take twice, with their results."""
     is_snapshot: bool
     """It belongs to a query, so nothing that it writes reaches the store."""
 

@@ -14,7 +14,7 @@ UNION ALL
 SELECT * FROM metered_holds
 WHERE also <> '[]' AND state IN ('running', 'stopping') AND due_at <= :now
     AND replace(CAST(also AS TEXT), '"' || :root, '') <> CAST(also AS TEXT)
-ORDER BY due_at;
+ORDER BY due_at, id;
 
 -- name: metered_to_visit
 SELECT * FROM metered_holds

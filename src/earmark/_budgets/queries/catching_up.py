@@ -1,6 +1,8 @@
 """Does on a query's snapshot the housekeeping that the next commands would, in the same order."""
 
 from collections.abc import Iterator
+from operator import attrgetter
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -26,6 +28,12 @@ from earmark._core.values.names import root_of
 from earmark._core.values.times import Micros
 
 _FEW_TREES = 10
+
+
+class Booked(NamedTuple):
+    run: MeteredRow
+    place: Place
+    move: Move
 
 
 class _OverdueTotal(Columns, frozen=True):
@@ -59,10 +67,12 @@ class _RootsInMotion(Lookup[_Roots], frozen=True):
 def catch_up(tx: Tx, roots: set[str]) -> None:
     """Expire, carry over, book the time that runs have run, and post delegated spend."""
     roots = {root for root in roots if ("catch up", root) not in tx.steps}
-    tx.steps.update(("catch up", root) for root in roots)
+    tx.steps |= dict.fromkeys(("catch up", root) for root in roots)
     if len(roots) > _FEW_TREES:
         roots &= {root_of(x) for row in tx.stream(_RootsInMotion()) for x in (row.root, *row.also)}
-    _expire_and_carry_over(tx, roots.union(*(_trees_of_reach(tx, root) for root in roots)))
+    roots |= _trees_of_reach(tx, roots)
+    tx.steps |= dict.fromkeys(("catch up", root) for root in roots)
+    _expire_and_carry_over(tx, roots)
     overages = []
     for root in roots:
         for run, place, move in book_runs(tx, root):
@@ -111,28 +121,42 @@ def _take_off_overdue_holds(tx: Tx, root: str) -> None:
                 lapse(tx, row, place_of_hold(tx, row))
 
 
-def _trees_of_reach(tx: Tx, root: str) -> set[str]:
-    """A token's reach is measured in each tree that its run counts in."""
-    rows = tx.scan(OpenMetered(root))
-    return {root_of(path) for row in rows if row.token for path in (row.root, *row.also)}
+def _trees_of_reach(tx: Tx, roots: set[str]) -> set[str]:
+    """An overdue run of a token reaches only as far as each tree that it counts in has room."""
+    found: set[str] = set()
+    while roots:
+        runs = (row for root in roots for row in tx.scan(OpenMetered(root)))
+        overdue = (row for row in runs if row.token and row.deadline < tx.now)
+        roots = {root_of(path) for row in overdue for path in (row.root, *row.also)} - found
+        found |= roots
+    return found
 
 
-def book_runs(tx: Tx, root: str) -> Iterator[tuple[MeteredRow, Place, Move]]:
-    """Books the tree's runs up to this moment, once, and yields what that moves.
+def book_runs(tx: Tx, root: str) -> list[Booked]:
+    """Books the tree's runs up to this moment, once, and returns what that moved.
 
-    It also books them wherever the reach of a token's run is measured.
+    Trees that share a token's reach are booked together, so the figures are the same whichever
+    of them is asked about.
     """
-    _expire_and_carry_over(tx, others := _trees_of_reach(tx, root))
-    for row in tx.scan(OpenMetered(root)):
-        place = place_of_run(tx, row)
-        trees = [x for x in place.everywhere if x.root == root or x.root in others]
-        if not (trees := [tree for tree in trees if (row.id, tree.root) not in tx.steps]):
-            continue
-        tx.steps.update((row.id, tree.root) for tree in trees)
-        for move in _unbooked(tx, row, place):
-            for tree in trees:
-                post(tx, tree, here := move if tree is place else replace(move, unconfirmed=0))
-                yield row, tree, here
+    if root not in (booked := booked_runs(tx)):
+        _expire_and_carry_over(tx, roots := _trees_of_reach(tx, {root}))
+        roots.add(root)
+        booked |= {each: [] for each in roots}
+        runs = {row.id: row for each in roots for row in tx.scan(OpenMetered(each))}
+        for row in sorted(runs.values(), key=attrgetter("due_at", "id")):
+            place = place_of_run(tx, row)
+            trees = [tree for tree in place.everywhere if tree.root in roots]
+            for move, tree in ((x, tree) for x in _unbooked(tx, row, place) for tree in trees):
+                here = move if tree is place else replace(move, unconfirmed=0)
+                post(tx, tree, here)
+                booked[tree.root].append(Booked(row, tree, here))
+    return booked[root]
+
+
+def booked_runs(tx: Tx) -> dict[str, list[Booked]]:
+    """What this query has booked so far, by root."""
+    booked: dict[str, list[Booked]] = tx.steps.setdefault(("book runs", ""), {})
+    return booked
 
 
 def _unbooked(tx: Tx, row: MeteredRow, place: Place) -> Iterator[Move]:

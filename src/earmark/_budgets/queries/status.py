@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from itertools import chain
 
 from earmark._budgets.also import fixed_part, place_for_spend
 from earmark._budgets.gauges import (
@@ -13,7 +14,7 @@ from earmark._budgets.gauges import (
     read_gauges,
 )
 from earmark._budgets.places import Place, find_place, payer_at
-from earmark._budgets.queries.catching_up import catch_up
+from earmark._budgets.queries.catching_up import booked_runs, catch_up
 from earmark._budgets.results import LimitStatus, Status
 from earmark._budgets.rows import EnvelopeRow, Labels
 from earmark._budgets.scans import OpenDelegations, envelopes_listed
@@ -93,9 +94,9 @@ def statuses_of(
     named = {each for row in _envelopes_above(tx, paths) for each in row.also}
     _envelopes_above(tx, map(fixed_part, named))
     catch_up(tx, {root_of(path) for path in paths})
-    unconfirmed = _unconfirmed(tx, subtree)
     places = [_place(tx, path, {}) for path in paths]
     catch_up(tx, {tree.root for place in places for tree in place.also})
+    unconfirmed = _unconfirmed(tx, subtree)
     load_gauges(tx, places, tx.now if at is None else at, tx.caller.actor)
     load_freezes(tx, (tree.path for place in places for tree in place.everywhere))
     return [_status(tx, place, at, unconfirmed) for place in places]
@@ -114,6 +115,9 @@ def _unconfirmed(tx: Tx, subtree: str | None) -> Counter[str]:
     sums: Counter[str] = Counter()
     for each in tx.stream(UnconfirmedSpend(subtree)):
         sums.update(dict.fromkeys(prefixes(each.envelope), each.amount))
+    for run, _, move in chain.from_iterable(booked_runs(tx).values()):
+        if move.unconfirmed:
+            sums.update(dict.fromkeys(prefixes(run.envelope), move.unconfirmed))
     return sums
 
 

@@ -167,7 +167,7 @@ class Transaction:
         self.chains: dict[Locks, None] = {}
         """The nested locks that it has asked for."""
         self._by_kind: dict[type, list[Key]] = {}
-        self.steps: set[Step] = set()
+        self.steps: dict[Step, Any] = {}
         self.events: list[Entry] = []
         self.about: str | None = None
         self.token_id: str | None = None
