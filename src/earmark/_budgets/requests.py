@@ -206,8 +206,10 @@ def _needed(tx: Tx, row: RequestRow, place: Place, amount: Units) -> list[Reques
     inside = [tx.need(DelegationRow, id) for id in place.delegations]
     payer = inside[0].payer if inside else row.actor
     gauges = read_gauges(tx, replace(place, delegations=()), tx.now, payer)
-    room = (most_available(read_gauges(tx, place, tx.now, payer), None) or 0) + amount
-    to_set_aside = amount if inside else room
+    # Other trees and limits per label set nothing aside for a delegation, so they need its room.
+    apart = [x for x in gauges if not inside or x.per or root_of(x.path) != place.root]
+    available = most_available(read_gauges(tx, place, tx.now, payer), None) if apart else None
+    to_set_aside = amount
     extensions: list[RequestChange] = []
     for sub in reversed(inside):
         rise = max(0, sub.spent + sub.unconfirmed + sub.held - sub.amount) + to_set_aside
@@ -216,8 +218,7 @@ def _needed(tx: Tx, row: RequestRow, place: Place, amount: Units) -> list[Reques
         to_set_aside = replace(sub, amount=sub.amount + rise).unused - sub.unused
 
     def shortfall(gauge: Gauge) -> Units:
-        # Other trees and limits per label set nothing aside for a delegation.
-        wanted = room if gauge.per or root_of(gauge.path) != place.root else to_set_aside
+        wanted = (available or 0) + amount if gauge in apart else to_set_aside
         return gauge.spent + gauge.held + wanted - (gauge.cap or 0)
 
     top_ups = [
