@@ -3,7 +3,8 @@ from functools import partial
 import pytest
 
 import earmark
-from earmark._cli.connecting import send
+from earmark._budgets.queries.status import ListStatuses
+from earmark._cli.connecting import ask, send
 from earmark._core.stores.addresses import store_at
 from earmark._core.values.amounts import ONE
 from earmark._features.maintenance.pruning_plan import SHORTEST_AGE, prune
@@ -119,6 +120,33 @@ def test_every_way_to_spend_counts_in_the_other_trees(em, clock):
     clock.advance("2h")
     em.reserve("acme", 0, labels=labels)
     assert figures(em, "teams/search") == (6, 4, 0)
+
+
+@pytest.mark.parametrize("other", ["acme-all", "ac", 'a"b', 'ab"', "a\\b", "a%", "équipe"])
+@pytest.mark.parametrize("below", ["", "/x"])
+def test_a_run_counts_once_in_each_tree_whatever_they_are_called(em, clock, other, below):
+    em.envelopes.set(other, cap=30)
+    em.envelopes.set(other + below)
+    em.envelopes.set("acme", also=[other + below])
+    em.metered.reserve("acme", 10, "2h", reaper="manual")
+    clock.advance("1h")
+    em.reserve("acme", 0)
+    assert [figures(em, path)[:2] for path in ("acme", other)] == [(10, 10)] * 2
+
+    clock.advance("2h")
+    with pytest.raises(earmark.NoRoom):
+        em.reserve(other, 1)
+    assert [figures(em, path)[:2] for path in ("acme", other)] == [(30, 0)] * 2
+
+
+def test_many_trees_that_share_one_have_their_runs_counted_once(em, clock):
+    em.envelopes.set("acme", cap=None)
+    for number in range(12):
+        em.envelopes.set(f"c{number}", also=["acme"])
+        em.metered.reserve(f"c{number}", 1, "1h", reaper="manual")
+    clock.advance("2h")
+    spent = {each.path: each.spent for each in ask(em, ListStatuses(None, None))}
+    assert [spent[path] for path in ("acme", "c1", "c11", "models")] == [24, 2, 2, 0]
 
 
 def test_the_other_trees_freeze_archive_and_max_hold_bind(em):

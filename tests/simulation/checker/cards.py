@@ -216,7 +216,7 @@ class Cards(Part):
             moved[transaction["card"]] -= _dollars(transaction["amount"])
         for card in sorted({*moved, *(each.card for each in issuer.authorizations.values())}):
             if card not in self.accounts:
-                em.cards.set(card, "q", "operator")
+                em.cards.set(card, "pq", "operator")
             self._check_spend(card, moved[card])
         for auth in issuer.authorizations.values():
             least = most = 0

@@ -5,9 +5,9 @@ from earmark._core.values.secrets import digest_of
 from tests.model.lines import ACTORS, recent
 from tests.simulation.moves.shared import LEASES, throttle
 
-_FREEZABLE = ("*", "p", "p/x", "q", "mail", "ticket", "doc", "api", "seen", "keys")
+_FREEZABLE = ("*", "p", "p/x", "pq", "mail", "ticket", "doc", "api", "seen", "keys")
 _PERMISSIONS = (
-    *("spend:p", "spend:p/x", "spend:q", "manage:q", "act:mail", "act:pay", "claim:ticket"),
+    *("spend:p", "spend:p/x", "spend:pq", "manage:pq", "act:mail", "act:pay", "claim:ticket"),
     *("write:doc", "throttle:api", "observe:seen", "borrow:keys", "refresh:keys"),
 )
 _SHARED_KEY, _SINGLE_USE_KEY = "keys/api", "keys/login"

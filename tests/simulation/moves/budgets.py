@@ -4,10 +4,12 @@ from contextlib import contextmanager
 from decimal import Decimal
 
 from earmark import Limit, NoRoom, NotDone
+from earmark._core.values.names import root_of
 from tests.model.lines import ACTORS, recent, some
 from tests.simulation.scheduler import Cancelled
 
-ENVELOPES = ("p", "p/x", "p/x/y", "p/xy", "q")
+ENVELOPES = ("p", "p/x", "p/x/y", "p/xy", "pq")
+"""Some begin like another that they are not under, which a match by text would confuse."""
 CUSTOMERS = ("c/1", "c/2", "c/3")
 TEAMS = ("t/red", "t/blue")
 """Only histories with contracts have these. Their first use makes them."""
@@ -67,8 +69,8 @@ def some_trees(agent, path):
     """Labels, and other trees in any order, so that calls name them in opposite orders."""
     options = some_labels(agent)
     if options and agent.sometimes(0.35):
-        others = [agent.dice.choice(each) for each in (ENVELOPES[:4], ["q"], CUSTOMERS)]
-        others = [each for each in others if each[0] != path[0]]
+        others = [agent.dice.choice(each) for each in (ENVELOPES[:4], ["pq"], CUSTOMERS)]
+        others = [each for each in others if root_of(each) != root_of(path)]
         options["also"] = agent.dice.sample(others, agent.dice.randint(1, 2))
     return options
 

@@ -6,6 +6,7 @@ The spending itself is that of the other themes, which add labels and trees in t
 from datetime import timedelta
 
 from earmark import Limit, NeedsApproval, NoRoom
+from earmark._core.values.names import root_of
 from tests.model.lines import recent, some
 from tests.simulation.clock import moment
 from tests.simulation.moves.access import take_token
@@ -24,10 +25,10 @@ from tests.simulation.moves.budgets import (
 _PLANS = ("basic", "pro")
 _PERIODS = ("hour", "hour", "day", "month", "month")
 _ALSO = {
-    "c": ["t/{team}", "t/{team}", "q"],
-    "p": ["t/{team}", "t", "q"],
-    "q": ["p", "t/red"],
-    "t": ["q", "p"],
+    "c": ["t/{team}", "t/{team}", "pq"],
+    "p": ["t/{team}", "t", "pq"],
+    "pq": ["p", "t/red"],
+    "t": ["pq", "p"],
 }
 """By tree. Some name each other."""
 _USERS = ("users/1", "users/2", "users2/1", "a")
@@ -71,7 +72,7 @@ def set_up(world, em):
     em.envelopes.set("c", dice.choice([None, 300]), default_plan=_PLANS[0], **_calendar(dice, 0.7))
     em.credits.grant(CUSTOMERS[0], 30, key="welcome")
     for path in dice.sample(ENVELOPES, 2):
-        em.envelopes.set(path, **_terms(dice, 0.6, path[0]), **_calendar(dice, 0.5))
+        em.envelopes.set(path, **_terms(dice, 0.6, root_of(path)), **_calendar(dice, 0.5))
 
 
 def _envelope(agent):
@@ -91,7 +92,7 @@ def change_plan(agent):
 
 def change_contract(agent):
     dice, path = agent.dice, _envelope(agent)
-    settings = _terms(dice, 0.25, path[0]) | _calendar(dice, 0.25)
+    settings = _terms(dice, 0.25, root_of(path)) | _calendar(dice, 0.25)
     if path in CUSTOMERS:
         settings |= some(dice, plan=(0.4, dice.choice([*_PLANS, *_PLANS, None])))
     agent.call(agent.operator.envelopes.set, path, **settings)
@@ -178,7 +179,7 @@ def serve_users(agent):
     """A backend's token names its end users, and sometimes somebody who isn't one."""
     dice = agent.dice
     allow = ["as:users", dice.choice(["spend:c", "spend:c/1", "manage:c"])]
-    allow += dice.sample(["spend:p", "spend:q", "manage:t"], 2)
+    allow += dice.sample(["spend:p", "spend:pq", "manage:t"], 2)
     take_token(agent, agent.operator, "backend", allow)
     digest = agent.board.tokens[-1][1]
     for _ in range(3):
@@ -189,13 +190,13 @@ def serve_users(agent):
 def outrun(agent):
     """A run passes its deadline, and then somebody takes all that is left in its other tree."""
     em, path = agent.operator, agent.dice.choice(CUSTOMERS)
-    agent.call(em.envelopes.set, path, also="q")
+    agent.call(em.envelopes.set, path, also="pq")
     agent.call(em.metered.reserve, path, 1800, 0.1, reaper="cloud", **some_labels(agent))
     agent.world.scheduler.wait(0.5)
     try:
-        agent.call(em.delegate, "q", "rest", 1000, ttl=0.2)
+        agent.call(em.delegate, "pq", "rest", 1000, ttl=0.2)
     except NoRoom as refusal:
-        agent.call(em.delegate, "q", "rest", refusal.available, ttl=0.2)
+        agent.call(em.delegate, "pq", "rest", refusal.available, ttl=0.2)
 
 
 def book_late(agent):

@@ -9,7 +9,7 @@ from earmark._proxy.policy import Policy, Rule
 _BOTS = ("bot/1", "bot/2")
 """Apart from the other actors, whom a pause would keep from their work."""
 _RULES = (Rule(tool="order", key=("id",), cost=ONE), Rule(tool="look", read_only=True))
-_POLICY = Policy("shop", _RULES, "q")
+_POLICY = Policy("shop", _RULES, "pq")
 
 
 def set_up(world, em):

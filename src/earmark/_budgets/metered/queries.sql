@@ -1,10 +1,10 @@
 -- name: open_metered
--- The second part has the runs of other trees in whose list a path begins like the root.
-SELECT * FROM metered_holds WHERE root = :root AND state IN ('running', 'stopping')
-UNION ALL
-SELECT * FROM metered_holds
-WHERE also <> '[]' AND state IN ('running', 'stopping')
-    AND replace(CAST(also AS TEXT), '"' || :root, '') <> CAST(also AS TEXT)
+-- The second part has the runs of other trees that also count in this one.
+SELECT * FROM metered_holds WHERE state IN ('running', 'stopping')
+    AND root = :root -- optional
+UNION ALL SELECT * FROM metered_holds -- optional :root
+WHERE also <> '[]' AND state IN ('running', 'stopping') -- optional :root
+    AND root <> :root AND any_under(also, :root) -- optional
 ORDER BY due_at, id;
 
 -- name: due_metered
@@ -13,7 +13,7 @@ WHERE root = :root AND state IN ('running', 'stopping') AND due_at <= :now
 UNION ALL
 SELECT * FROM metered_holds
 WHERE also <> '[]' AND state IN ('running', 'stopping') AND due_at <= :now
-    AND replace(CAST(also AS TEXT), '"' || :root, '') <> CAST(also AS TEXT)
+    AND root <> :root AND any_under(also, :root)
 ORDER BY due_at, id;
 
 -- name: metered_to_visit

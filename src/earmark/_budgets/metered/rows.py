@@ -147,10 +147,10 @@ class OpenMetered(Scan[MeteredRow], frozen=True):
     returns = MeteredRow
     standing = False
 
-    root: str
+    root: str | None
 
     def matches(self, row: MeteredRow, now: Micros) -> bool:
-        return row.state in OPEN and _counts_in(row, self.root)
+        return row.state in OPEN and (self.root is None or _counts_in(row, self.root))
 
 
 class DueMetered(Scan[MeteredRow], frozen=True, cache_hash=True):

@@ -73,9 +73,10 @@ def catch_up(tx: Tx, roots: set[str]) -> None:
     roots |= _trees_of_reach(tx, roots)
     tx.steps |= dict.fromkeys(("catch up", root) for root in roots)
     _expire_and_carry_over(tx, roots)
+    book_runs(tx, roots)
     overages = []
     for root in roots:
-        for run, place, move in book_runs(tx, root):
+        for run, place, move in booked_runs(tx)[root]:
             if move.overage:
                 overages.append(Cause(place.home.path, max(move.at, run.deadline), move.overage))
         for delegation in tx.scan(OpenDelegations(root)):
@@ -121,36 +122,45 @@ def _take_off_overdue_holds(tx: Tx, root: str) -> None:
                 lapse(tx, row, place_of_hold(tx, row))
 
 
+def _roots_of(row: MeteredRow) -> set[str]:
+    return {row.root, *map(root_of, row.also)}
+
+
+def _runs_in(tx: Tx, roots: set[str]) -> list[MeteredRow]:
+    """In the order that they are booked in."""
+    scans = [OpenMetered(None)] if len(roots) > _FEW_TREES else map(OpenMetered, roots)
+    rows = {row.id: row for scan in scans for row in tx.scan(scan) if _roots_of(row) & roots}
+    return sorted(rows.values(), key=attrgetter("due_at", "id"))
+
+
 def _trees_of_reach(tx: Tx, roots: set[str]) -> set[str]:
     """An overdue run of a token reaches only as far as each tree that it counts in has room."""
     found: set[str] = set()
     while roots:
-        runs = (row for root in roots for row in tx.scan(OpenMetered(root)))
-        overdue = (row for row in runs if row.token and row.deadline < tx.now)
-        roots = {root_of(path) for row in overdue for path in (row.root, *row.also)} - found
+        overdue = (row for row in _runs_in(tx, roots) if row.token and row.deadline < tx.now)
+        roots = {root for row in overdue for root in _roots_of(row)} - found
         found |= roots
     return found
 
 
-def book_runs(tx: Tx, root: str) -> list[Booked]:
-    """Books the tree's runs up to this moment, once, and returns what that moved.
+def book_runs(tx: Tx, roots: set[str]) -> None:
+    """Books the trees' runs up to this moment, once.
 
     Trees that share a token's reach are booked together, so the figures are the same whichever
     of them is asked about.
     """
-    if root not in (booked := booked_runs(tx)):
-        _expire_and_carry_over(tx, roots := _trees_of_reach(tx, {root}))
-        roots.add(root)
-        booked |= {each: [] for each in roots}
-        runs = {row.id: row for each in roots for row in tx.scan(OpenMetered(each))}
-        for row in sorted(runs.values(), key=attrgetter("due_at", "id")):
-            place = place_of_run(tx, row)
-            trees = [tree for tree in place.everywhere if tree.root in roots]
-            for move, tree in ((x, tree) for x in _unbooked(tx, row, place) for tree in trees):
-                here = move if tree is place else replace(move, unconfirmed=0)
-                post(tx, tree, here)
-                booked[tree.root].append(Booked(row, tree, here))
-    return booked[root]
+    booked = booked_runs(tx)
+    roots = roots - booked.keys()
+    _expire_and_carry_over(tx, others := _trees_of_reach(tx, roots))
+    roots |= others
+    booked |= {root: [] for root in roots}
+    for row in _runs_in(tx, roots):
+        place = place_of_run(tx, row)
+        trees = [tree for tree in place.everywhere if tree.root in roots]
+        for move, tree in ((x, tree) for x in _unbooked(tx, row, place) for tree in trees):
+            here = move if tree is place else replace(move, unconfirmed=0)
+            post(tx, tree, here)
+            booked[tree.root].append(Booked(row, tree, here))
 
 
 def booked_runs(tx: Tx) -> dict[str, list[Booked]]:

@@ -9,6 +9,7 @@ A lookup's statement is in the `queries.sql` beside its class, and serves both s
 - `in_branch(:path)` matches the holds in and below a path that is not a root, by their own index;
 - `state_now` is a hold's state once its deadline is taken into account;
 - `in_tree(text)` sorts like the function of that name in `paging`;
+- `any_under(column, :path)` matches a JSON list with such a path, and rarely another;
 - `quarter_hour(column)`, `label(column, :name)` and `exact_sum(...)` are each store's to spell.
 """
 

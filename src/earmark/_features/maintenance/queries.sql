@@ -158,7 +158,7 @@ SELECT id FROM cards WHERE under(envelope, :path)
 UNION ALL
 SELECT name FROM sources WHERE under(envelope, :path)
 UNION ALL
-SELECT path FROM envelopes WHERE also <> '[]' AND CAST(also AS text) LIKE '%"' || :path || '%'
+SELECT path FROM envelopes WHERE also <> '[]' AND any_under(also, :path)
 UNION ALL
-SELECT name FROM plans WHERE CAST(also AS text) LIKE '%"' || :path || '%'
+SELECT name FROM plans WHERE any_under(also, :path)
 LIMIT 1;

@@ -24,6 +24,9 @@ _DIALECT = {
     r"in_tree\(([^()]+)\)": r"replace(\1, '/', chr(1))",
     r"quarter_hour\((\w+)\)": r"date_bin('15 minutes', \1, 'epoch')",
     r"label\((\w+), (:\w+)\)": r"(\1 ->> \2)",
+    r"any_under\((\w+), (:\w+)\)": (
+        r"(\1 @> to_jsonb(\2::text) OR strpos(\1::text, left(to_json(\2 || '/')::text, -1)) > 0)"
+    ),
     r"exact_sum\(": "sum(",
 }
 _FROM_JSON = {

@@ -32,6 +32,9 @@ _DIALECT = {
     r"in_tree\(([^()]+)\)": r"replace(\1, '/', char(1))",
     r"quarter_hour\((\w+)\)": r"(\1 / 900000000)",
     r"label\((\w+), (:\w+)\)": r"(SELECT value FROM json_each(\1) AS each WHERE each.key = \2)",
+    r"any_under\((\w+), (:\w+)\)": (
+        r"""(instr(\1, json_quote(\2)) OR instr(\1, rtrim(json_quote(\2 || '/'), '"')))"""
+    ),
 }
 _encode_json = msgspec.json.Encoder().encode
 _WRITERS: dict[str, Callable[[Any], Any]] = {
