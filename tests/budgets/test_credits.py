@@ -41,6 +41,17 @@ def test_a_key_grants_once(em):
     assert em.status("acme").available == 30
 
 
+@pytest.mark.parametrize(
+    ("first", "second"), [({}, {"actor": "all"}), ({"labels": {"a": "b"}}, {"actor": "a=b"})]
+)
+def test_a_top_ups_key_stands_for_one_limit(em, first, second):
+    limits = [earmark.Limit(5, per_actor=True), earmark.Limit(5, per="a")]
+    em.envelopes.set("p", cap=9, limits=limits)
+    em.envelopes.top_up("p", 5, key="goodwill", **first)
+    with pytest.raises(earmark.KeyConflict):
+        em.envelopes.top_up("p", 5, key="goodwill", **second)
+
+
 def test_a_key_tops_up_once(em, clock):
     for _ in range(2):
         em.envelopes.top_up("acme", 5, key="goodwill")

@@ -47,7 +47,8 @@ def top_up(command: TopUp, tx: Tx) -> None:
     if place.delegations:
         raise Invalid(f"{command.path} is a delegation. Extend it instead.", field="path")
     envelope, per = place.home, next(iter(command.labels), None)
-    whose = command.actor or (per and f"{per}={command.labels[per]}") or "all"
+    whose = f"label {per!r} = {command.labels[per]!r}" if per else "all"
+    whose = f"actor {command.actor}" if command.actor else whose
     terms = f"{amount_text(command.amount)} in {envelope.path} ({command.period}, {whose})"
     if is_repeat(tx, place.root, command.key, f"a top-up of {terms}"):
         return
