@@ -136,6 +136,12 @@ def test_a_report_groups_by_several_fields(em):
     assert lines(by_child) == {("bolt", "agent-a"): 4, ("acme", "agent-a"): 3}
 
 
+def test_a_label_with_a_comma_is_not_taken_for_two(em):
+    em.book("customers/acme", 1, labels={"a,b": "x", "a": "y", "b": "z"})
+    with pytest.raises(earmark.Invalid, match="has a comma"):
+        em.report("customers", by=["a,b"])
+
+
 def test_a_mistyped_field_is_an_error(em):
     em.book("customers/acme", 1, labels={"model": "a"})
     em.book("customers/bolt", 1)

@@ -83,7 +83,10 @@ def labels_in_use(tx: Tx, path: str, since: Micros | None = None) -> list[str]:
 def parse_by(value: object) -> str:
     """Several fields are joined by commas."""
     if isinstance(value, list | tuple):
-        value = ",".join(parse_word(each, "by") for each in value)
+        names = [parse_word(each, "by") for each in value]
+        if any("," in name for name in names):
+            raise Invalid("A report can't group by a label whose name has a comma.", field="by")
+        value = ",".join(names)
     return parse_word(value, "by")
 
 
