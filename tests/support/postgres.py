@@ -14,6 +14,7 @@ from tests.support.ports import reserved_port
 from tests.support.programs import postgres_bin
 
 PASSWORD = "s3cret-for-tests"
+_IN_ENGLISH = "TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en-US-u-ka-shifted'"
 
 
 def unprivileged():
@@ -72,14 +73,16 @@ class Postgres:
     def url(self, database="postgres"):
         return f"postgresql://agent:{PASSWORD}@127.0.0.1:{self.port}/{database}"
 
-    def new_database(self):
+    def new_database(self, in_english=False):
+        """`in_english` sorts text as most real databases do, and not by its bytes."""
         name = f"ledger_{next(self._names)}"
-        self.administer(f"CREATE DATABASE {name}")
+        has_icu = int((self.data / "PG_VERSION").read_text()) >= 15
+        self.administer(f"CREATE DATABASE {name} {_IN_ENGLISH if in_english and has_icu else ''}")
         return self.url(name)
 
     @contextmanager
     def database(self):
-        url = self.new_database()
+        url = self.new_database(in_english=True)
         yield url
         self.drop(url)
 

@@ -69,7 +69,7 @@ class Recycler:
         return self._postgres.url(new)
 
     def _new(self):
-        url = self._postgres.new_database()
+        url = self._postgres.new_database(in_english=True)
         earmark.connect(url, actor="test").close()
         with psycopg.connect(url) as db:
             return url, db.execute(_SHAPE).fetchone()

@@ -44,6 +44,7 @@ SELECT actor AS name FROM (
     WHERE seq >= (SELECT seq FROM journal WHERE at >= :since ORDER BY at, seq LIMIT 1)
         AND substr(kind, 1, 7) <> 'freeze.'
         AND under_key(subject || '', :prefix) -- optional
+        AND (under(subject || '', :prefix) OR substr(kind, 1, 7) = 'effect.') -- optional
         AND substr(actor || '/', 1, length(:actor) + 1) = :actor || '/' -- optional
     ORDER BY seq DESC
     LIMIT :most
@@ -52,10 +53,12 @@ GROUP BY actor
 ORDER BY max(seq) DESC;
 
 -- name: some_actors
+-- A freeze divides only an effect's key at a colon.
 SELECT actor AS name, max(at) AS at, count(*) AS events FROM (
     SELECT actor, at, seq FROM journal
     WHERE substr(kind, 1, 7) <> 'freeze.'
         AND under_key(subject, :prefix) -- optional
+        AND (under(subject || '', :prefix) OR substr(kind, 1, 7) = 'effect.') -- optional
         AND under(actor, :actor) -- optional
     LIMIT :most
 ) AS found

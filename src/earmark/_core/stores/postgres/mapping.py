@@ -27,6 +27,8 @@ _DIALECT = {
     r"any_under\((\w+), (:\w+)\)": (
         r"(\1 @> to_jsonb(\2::text) OR strpos(\1::text, left(to_json(\2 || '/')::text, -1)) > 0)"
     ),
+    # Names sort by their bytes, which would leave all but ASCII letters as they are.
+    r"lower\((\w+)\)": r'lower(\1 COLLATE "default")',
     r"exact_sum\(": "sum(",
 }
 _FROM_JSON = {

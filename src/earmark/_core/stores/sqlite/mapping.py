@@ -44,6 +44,11 @@ _WRITERS: dict[str, Callable[[Any], Any]] = {
 _READERS: dict[str, Callable[[Any], Any]] = {"amount": units_of, "json": msgspec.json.decode}
 
 
+def lower(value: Any) -> Any:
+    """SQLite's own lower() knows only ASCII letters."""
+    return value.casefold() if isinstance(value, str) else value
+
+
 class ExactSum:
     """SQLite's own sum() would round decimal text to floats."""
 
