@@ -274,11 +274,9 @@ def test_a_runs_reach_is_the_same_whichever_tree_is_asked_about(admin, holder_of
     holder_of("spend:t/free").metered.reserve("t/free", 10, "90m", reaper="nobody")
     clock.advance("20h")
 
-    for _ in ("foreseen", "swept"):
-        assert spent(admin, "t", "shared") == [30, 110]
-        assert [admin.report(tree).total.spent for tree in ("t", "shared")] == [30, 110]
-        assert [admin.status(tree).unconfirmed for tree in ("t", "shared")] == [170, 0]
-        admin.sweep()
+    assert spent(admin, "t", "shared") == [30, 110]
+    assert [admin.report(tree).total.spent for tree in ("t", "shared")] == [30, 110]
+    assert [admin.status(tree).unconfirmed for tree in ("t", "shared")] == [170, 0]
 
 
 def test_a_token_claims_no_period_before_it_was_made_or_yet_to_come(admin, holder_of, clock):

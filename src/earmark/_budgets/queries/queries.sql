@@ -17,7 +17,8 @@ WHERE length(path) - length(replace(path, '/', '')) = 0 AND (
         SELECT 1 FROM metered_holds
         WHERE root = envelopes.path AND state IN ('running', 'stopping') AND due_at <= :now
     )
-);
+)
+ORDER BY path;
 
 -- name: hold_list
 -- `|| ''` and `coalesce` keep a store from an index. The list of two and the order keep it to one.
