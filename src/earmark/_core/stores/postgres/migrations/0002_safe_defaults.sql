@@ -212,7 +212,8 @@ CREATE INDEX requests_by_envelope ON requests (envelope);
 CREATE INDEX requests_pending_by_time ON requests (asked_at) WHERE state = 'pending';
 CREATE INDEX requests_by_hold ON requests (used_by) WHERE used_by IS NOT NULL;
 CREATE INDEX credits_by_time ON credits (granted_at, id);
--- A lead's workers are one range of names only in the order of bytes.
+-- The names below a path are one range only in the order of bytes.
+ALTER TABLE friction ALTER COLUMN subject TYPE text COLLATE "C";
 ALTER TABLE journal ALTER COLUMN actor TYPE text COLLATE "C";
 CREATE INDEX journal_by_actor ON journal (actor, seq);
 CREATE INDEX journal_by_kind ON journal (kind, seq)
