@@ -32,6 +32,10 @@ _DIALECT = {
     r"in_tree\(([^()]+)\)": r"replace(\1, '/', char(1))",
     r"quarter_hour\((\w+)\)": r"(\1 / 900000000)",
     r"label\((\w+), (:\w+)\)": r"(SELECT value FROM json_each(\1) AS each WHERE each.key = \2)",
+    # LIKE ignores the case of ASCII letters by itself, and our lower() is slow.
+    r"lower\((.+)\) LIKE (lower\((:\w+)\))": (
+        r"CASE WHEN length(\3) = length(CAST(\3 AS BLOB)) THEN \1 ELSE lower(\1) END LIKE \2"
+    ),
     r"any_under\((\w+), (:\w+)\)": (
         r"""(instr(\1, json_quote(\2)) OR instr(\1, rtrim(json_quote(\2 || '/'), '"')))"""
     ),
