@@ -20,6 +20,9 @@ from earmark._features.maintenance.copying import tables
 from earmark._features.maintenance.pruning_plan import SHORTEST_AGE, prune
 from tests.compatibility.formats import NOW, SAMPLES, VAULT_KEY, answer_to, migration_digests
 from tests.support.ledgers import run_sql
+from tests.support.stores import on_postgres
+
+_TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = 'earmark'"
 
 
 def unpacked(folder, name):
@@ -100,6 +103,21 @@ def test_pruning_removes_what_has_ended_and_keeps_totals_and_fences(sample, url)
     assert all((gone.holds, gone.delegations, gone.requests, gone.claims, gone.facts))
     assert totals() == before
     assert em.claim("old").fence > 3
+
+
+@on_postgres
+def test_a_users_views_stay_right_or_stop_the_upgrade(url):
+    with psycopg.connect(url) as db:
+        db.execute(unpacked(SAMPLES / "1", "postgres.sql"))
+        for table in set(tables()) & {name for (name,) in db.execute(_TABLES)}:
+            db.execute(f"CREATE VIEW public.my_{table} AS SELECT * FROM earmark.{table}")
+    with pytest.raises(earmark.EarmarkError, match=r"counters: public\.my_counters\. Drop them"):
+        earmark.connect(url, actor="agent")
+
+    with psycopg.connect(url) as db:
+        db.execute("DROP VIEW public.my_counters")
+    with earmark.connect(url, actor="agent") as em:
+        assert len(run_sql(url, "SELECT * FROM public.my_journal")) == len(em.journal(limit=None))
 
 
 def test_the_latest_sample_has_rows_in_every_table(tmp_path):

@@ -23,10 +23,10 @@ def test_a_freezes_preview_divides_only_keys_at_a_colon(em):
     assert [ask(em, PreviewFreeze(name)).matches for name in ("team", "mail")] == [False, True]
 
 
-@pytest.mark.parametrize("text", ["MÜLLER", "müller", "Müll"])
+@pytest.mark.parametrize("text", ["MÜLLER", "müller", "Müll", "ller", "ΚΟΣ", "κοσμος"])
 def test_a_search_ignores_the_case_of_any_letter(em, text):
-    em.envelopes.set("MÜLLER")
+    em.envelopes.set(name := "MÜLLER-ΚΟΣΜΟΣ")
     em.envelopes.set("p")
-    em.book("p", 1, note="for MÜLLER")
-    assert {event.subject for event in em.journal(text=text)} == {"MÜLLER", "p"}
-    assert [each.status.path for each in ask(em, ListBranches(None, search=text))] == ["MÜLLER"]
+    em.book("p", 1, note=f"for {name}")
+    assert {event.subject for event in em.journal(text=text)} == {name, "p"}
+    assert [each.status.path for each in ask(em, ListBranches(None, search=text))] == [name]

@@ -107,7 +107,7 @@ FROM (
         AND under(path, :path) -- optional
         AND path < :parent || '0' -- optional
         AND length(path) - length(replace(path, '/', '')) = :depth -- optional
-        AND lower(path) LIKE lower(:pattern) ESCAPE '!' -- optional
+        AND ilike(path, :pattern) -- optional
         AND NOT archived AND :only_unarchived -- optional
     ORDER BY path
     LIMIT :most -- optional

@@ -81,8 +81,7 @@ def list_branches(query: ListBranches, tx: Tx) -> list[Branch]:
     delegated = [row.path for row in tx.scan(OpenDelegations(query.prefix)) if row.is_live(tx.now)]
     for path in delegated:
         is_listed = path == query.prefix if is_top else query.parent in (None, parent_of(path))
-        is_found = (query.search or "").casefold() in path.casefold()
-        if is_listed and is_found and path > lookup.after:
+        if is_listed and path > lookup.after and (query.search or "").upper() in path.upper():
             below[path] = 0
     counts = {
         path: below[path] + sum(is_under(each, path) and each != path for each in delegated)

@@ -10,6 +10,8 @@ A lookup's statement is in the `queries.sql` beside its class, and serves both s
 - `state_now` is a hold's state once its deadline is taken into account;
 - `in_tree(text)` sorts like the function of that name in `paging`;
 - `any_under(column, :path)` matches a JSON list with such a path, and rarely another;
+- `by_bytes(column)` compares text by its bytes, whatever the database's locale;
+- `ilike(text, :pattern)` is LIKE in either case, with `!` to escape;
 - `quarter_hour(column)`, `label(column, :name)` and `exact_sum(...)` are each store's to spell.
 """
 

@@ -60,25 +60,25 @@ WHERE seq > :after AND seq <= :until
         UNION ALL SELECT seq FROM journal WHERE under_key(about, :rare_subject) -- optional
     ) -- optional :rare_subject
     AND ref = :ref -- optional
-    AND actor IN (:actor, :actor) -- optional
+    AND by_bytes(actor) IN (:actor, :actor) -- optional
     AND kind IN (:kind, :kind) AND kind <> 'hold.reserved' AND kind <> 'hold.committed' -- optional
     AND (kind = :family OR substr(kind, 1, length(:family) + 1) = :family || '.') -- optional
     AND at >= :since -- optional
     AND at < :before -- optional
     AND ( -- optional :pattern
-        lower(subject) LIKE lower(:pattern) ESCAPE '!' -- optional
+        ilike(subject, :pattern) -- optional
         OR ref LIKE lower(:pattern) ESCAPE '!' -- optional
-        OR lower(label(data, :key)) LIKE lower(:pattern) ESCAPE '!' -- optional
-        OR lower(label(data, :note)) LIKE lower(:pattern) ESCAPE '!' -- optional
-        OR lower(label(data, :reason)) LIKE lower(:pattern) ESCAPE '!' -- optional
-        OR lower(label(data, :cause)) LIKE lower(:pattern) ESCAPE '!' -- optional
+        OR ilike(label(data, :key), :pattern) -- optional
+        OR ilike(label(data, :note), :pattern) -- optional
+        OR ilike(label(data, :reason), :pattern) -- optional
+        OR ilike(label(data, :cause), :pattern) -- optional
         OR label(data, :trace_id) LIKE lower(:pattern) ESCAPE '!' -- optional
     ) -- optional :pattern
 ORDER BY
     kind, -- optional :kind :oldest
     kind DESC, -- optional :kind :newest
-    actor, -- optional :by_actor :oldest
-    actor DESC, -- optional :by_actor :newest
+    by_bytes(actor), -- optional :by_actor :oldest
+    by_bytes(actor) DESC, -- optional :by_actor :newest
     seq
     DESC -- optional :newest
 LIMIT :most -- optional

@@ -23,12 +23,17 @@ _DIALECT = {
     ),
     r"in_tree\(([^()]+)\)": r"replace(\1, '/', chr(1))",
     r"quarter_hour\((\w+)\)": r"date_bin('15 minutes', \1, 'epoch')",
+    # ASCII text is matched without the locale, which in Turkish has another capital for i.
+    r"ilike\((.+), (:\w+)\)": r"""CASE WHEN octet_length(\2::text) = length(\2::text)
+        THEN \1 COLLATE "C" ILIKE \2 ESCAPE '!'
+        ELSE upper(\1 COLLATE "default") LIKE upper(\2) ESCAPE '!' END""",
     r"label\((\w+), (:\w+)\)": r"(\1 ->> \2)",
     r"any_under\((\w+), (:\w+)\)": (
         r"(\1 @> to_jsonb(\2::text) OR strpos(\1::text, left(to_json(\2 || '/')::text, -1)) > 0)"
     ),
-    # Names sort by their bytes, which would leave all but ASCII letters as they are.
-    r"lower\((\w+)\)": r'lower(\1 COLLATE "default")',
+    # The names below a path are one range only in the order of bytes.
+    r"\bunder\((\w+),": r"under(by_bytes(\1),",
+    r"by_bytes\((\w+)\)": r'\1 COLLATE "C"',
     r"exact_sum\(": "sum(",
 }
 _FROM_JSON = {

@@ -180,6 +180,8 @@ def translated(error: psycopg.Error, address: str) -> Exception:
         return WrongGuess()
     if state == "42P01":
         return Unusable(f"The ledger's tables are gone from {address}. Restore a backup.")
+    if state == "2BP01":
+        return Unusable(f"The ledger at {address} can't be upgraded, since {cause}")
     if state == "42501":
         return Unusable(
             f"PostgreSQL at {address} said: {cause}. Grant this role the use of the schema "

@@ -85,7 +85,7 @@ class Translated:
 class SqliteConnection:
     def __init__(self, db: sqlite3.Connection, path: Path, inode: int) -> None:
         db.create_aggregate("exact_sum", 1, mapping.ExactSum)  # type: ignore[arg-type]
-        db.create_function("lower", 1, mapping.lower, deterministic=True)
+        db.create_function("upper", 1, mapping.upper, deterministic=True)
         self._db, self._path, self._inode = db, path, inode
         self._translated = Translated(path)
         self._turnstile: Turnstile | None = None

@@ -31,11 +31,11 @@ _DIALECT = {
     r"in_branch\((:\w+)\)": _IN_BRANCH,
     r"in_tree\(([^()]+)\)": r"replace(\1, '/', char(1))",
     r"quarter_hour\((\w+)\)": r"(\1 / 900000000)",
+    # LIKE ignores the case of ASCII letters by itself, and a call into Python is slow.
+    r"ilike\((.+), (:\w+)\)": r"""CASE WHEN length(CAST(\2 AS BLOB)) = length(\2)
+        THEN \1 ELSE upper(\1) END LIKE upper(\2) ESCAPE '!' """,
     r"label\((\w+), (:\w+)\)": r"(SELECT value FROM json_each(\1) AS each WHERE each.key = \2)",
-    # LIKE ignores the case of ASCII letters by itself, and our lower() is slow.
-    r"lower\((.+)\) LIKE (lower\((:\w+)\))": (
-        r"CASE WHEN length(\3) = length(CAST(\3 AS BLOB)) THEN \1 ELSE lower(\1) END LIKE \2"
-    ),
+    r"by_bytes\((\w+)\)": r"\1",
     r"any_under\((\w+), (:\w+)\)": (
         r"""(instr(\1, json_quote(\2)) OR instr(\1, rtrim(json_quote(\2 || '/'), '"')))"""
     ),
@@ -48,9 +48,9 @@ _WRITERS: dict[str, Callable[[Any], Any]] = {
 _READERS: dict[str, Callable[[Any], Any]] = {"amount": units_of, "json": msgspec.json.decode}
 
 
-def lower(value: Any) -> Any:
-    """SQLite's own lower() knows only ASCII letters."""
-    return value.casefold() if isinstance(value, str) else value
+def upper(value: Any) -> Any:
+    """SQLite's own upper() knows only ASCII letters."""
+    return value.upper() if isinstance(value, str) else value
 
 
 class ExactSum:

@@ -1,3 +1,17 @@
+-- A user's view would follow `counters` to its new name, and then miss a part of each total.
+DO $$
+DECLARE views text := (
+    SELECT string_agg(DISTINCT ev_class::regclass::text, ', ')
+    FROM pg_depend JOIN pg_rewrite ON pg_rewrite.oid = objid
+    WHERE classid = 'pg_rewrite'::regclass AND refobjid = 'counters'::regclass
+);
+BEGIN
+    IF views IS NOT NULL THEN
+        RAISE dependent_objects_still_exist USING MESSAGE = 'these views read its table counters: '
+            || views || '. Drop them, connect again, and then create them again.';
+    END IF;
+END $$;
+
 ALTER TABLE holds
     ADD COLUMN alert_due timestamptz,
     ADD COLUMN unconfirmed numeric NOT NULL DEFAULT 0;
@@ -212,10 +226,8 @@ CREATE INDEX requests_by_envelope ON requests (envelope);
 CREATE INDEX requests_pending_by_time ON requests (asked_at) WHERE state = 'pending';
 CREATE INDEX requests_by_hold ON requests (used_by) WHERE used_by IS NOT NULL;
 CREATE INDEX credits_by_time ON credits (granted_at, id);
--- The names below a path are one range only in the order of bytes.
-ALTER TABLE friction ALTER COLUMN subject TYPE text COLLATE "C";
-ALTER TABLE journal ALTER COLUMN actor TYPE text COLLATE "C";
-CREATE INDEX journal_by_actor ON journal (actor, seq);
+-- A user's view may name the column, and would then keep its own collation from being changed.
+CREATE INDEX journal_by_actor ON journal (actor COLLATE "C", seq);
 CREATE INDEX journal_by_kind ON journal (kind, seq)
     WHERE kind <> 'hold.reserved' AND kind <> 'hold.committed';
 CREATE INDEX journal_by_time ON journal (at);
