@@ -17,6 +17,7 @@ from earmark._core.values.times import SECOND, parse_duration
 from earmark._http.stopping import SETTLING_SECONDS
 from tests.support.postgres import PASSWORD
 from tests.support.programs import program
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.on_disk
 
@@ -82,7 +83,7 @@ def test_the_command_serves_with_its_secrets(
                 assert lease.secret == "its key"
             assert health_check(started["url"]) == 0
             postgres.drop(url)
-            assert health_check(started["url"]) == 1
+            until(lambda: health_check(started["url"]) == 1)  # It keeps an answer for a moment.
         finally:
             server.terminate()
     assert server.returncode == 0
