@@ -36,6 +36,13 @@ def test_only_the_newest_reports_are_kept(em, ledger, clock):
     assert {"its own", "tree-29"} <= subjects and "tree-0" not in subjects
 
 
+def test_nothing_is_kept_of_what_a_drill_waited_for(em):
+    subjects = ("earmark-drill-1901000000-0123abcd/race", "real")
+    tallies = tuple(FrictionCount(each, "room", em.actor, None, 0, 0, 1) for each in subjects)
+    em._link.run(em._send(NoteActivity("c", (em.actor,), tallies, False)))
+    assert [each.subject for each in em.contention().resources] == ["real"]
+
+
 def test_a_reader_gains_no_room_by_minting_batching_or_long_names(ledger, server):
     reader = ledger.connect("operator").tokens.create("reader", "read:*").token
     with closing(HttpApi(server.url, reader)) as api:

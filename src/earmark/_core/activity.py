@@ -13,6 +13,7 @@ from msgspec.structs import astuple, replace
 from earmark._core import args
 from earmark._core.operations import Command, operation
 from earmark._core.rows import Columns, Locks, Lookup, Row, Scan, TokenRow, Tx
+from earmark._core.values.names import SCRATCH
 from earmark._core.values.times import DAY, SECOND, Micros
 from earmark.errors import Forbidden
 
@@ -165,9 +166,11 @@ def note_activity(command: NoteActivity, tx: Tx) -> None:
     until = tx.now if command.leaving else tx.now + PRESENCE_LEASE
     for actor in command.actors:
         tx.put(PresenceRow(client, actor, tx.now, tx.caller.host, tx.caller.pid, until))
-    if command.counts and not (tx.resent and tx.get(FrictionRow, f"{report}.0")):
-        _make_room(tx, _FrictionPastNewest, sender, len(command.counts))
-        for number, count in enumerate(command.counts):
+    # A drill's waits and refusals are no contention, and a server reports them after it has ended.
+    counts = [each for each in command.counts if not SCRATCH.search(each.subject)]
+    if counts and not (tx.resent and tx.get(FrictionRow, f"{report}.0")):
+        _make_room(tx, _FrictionPastNewest, sender, len(counts))
+        for number, count in enumerate(counts):
             tx.put(FrictionRow(f"{report}.{number}", tx.now, *astuple(_shortened(count))))
         for old in tx.scan(_OldFriction(tx.now - KEPT_FOR)):
             tx.delete(old)

@@ -14,6 +14,8 @@ MAX_WORD_BYTES = 200
 MAX_DETAILS_BYTES = 100_000
 MAX_NOTE_BYTES = 2000
 MAX_LABELS = 32
+SCRATCH = re.compile(r"earmark-drill-(\d{10})-[0-9a-f]{8}", re.ASCII)
+"""A drill's namespace, with the second at which it began."""
 
 # No store can keep NUL or a lone surrogate, and a name must stay on one line.
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")

@@ -1,6 +1,5 @@
 """What `earmark drill` asks of a ledger. It can remove only its own scratch namespace."""
 
-import re
 from typing import Annotated, TypeAlias
 
 from msgspec import Meta
@@ -9,10 +8,11 @@ from earmark._budgets.rows import CounterRow, DelegationRow, EnvelopeRow, HoldRo
 from earmark._claims.rules import ClaimRow
 from earmark._core import args
 from earmark._core.access.tokens import DelegatedPathRow
-from earmark._core.activity import FrictionRow, PresenceRow
+from earmark._core.activity import PresenceRow
 from earmark._core.events import event
 from earmark._core.operations import Command, Query, operation
 from earmark._core.rows import LEDGER_LOCK, Durability, Locks, Row, TokenRow, Tx, rows_of
+from earmark._core.values.names import SCRATCH
 from earmark._effects.rows import EffectRow
 from earmark._features.maintenance.pruning import JournalRow
 from earmark._records.rules import RecordRow, VersionRow
@@ -21,9 +21,6 @@ from earmark.errors import Invalid
 DRILL_RAN = event(
     "drill.ran", None, lambda e: f"ran a drill: {e['proved']} proved, {e['failed']} failed"
 )
-
-SCRATCH = re.compile(r"earmark-drill-(\d{10})-[0-9a-f]{8}", re.ASCII)
-"""With the second at which it began."""
 
 _NAME_COLUMNS: dict[type[Row], str] = {
     EnvelopeRow: "path",
@@ -37,7 +34,6 @@ _NAME_COLUMNS: dict[type[Row], str] = {
     VersionRow: "name",
     TokenRow: "actor",
     PresenceRow: "actor",
-    FrictionRow: "subject",
     JournalRow: "subject",
 }
 

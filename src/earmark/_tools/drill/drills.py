@@ -6,9 +6,10 @@ from typing import TypeAlias
 
 from earmark._client.clients import Client
 from earmark._core.client.transport import server_at
+from earmark._core.values.names import SCRATCH
 from earmark._core.values.scopes import ADMIN
 from earmark._core.values.times import SECOND
-from earmark._features.maintenance.drills import SCRATCH, DropScratch, NoteDrill
+from earmark._features.maintenance.drills import DropScratch, NoteDrill
 from earmark._tools.drill import controls, maintenance
 from earmark._tools.drill.context import DrillContext, Line
 from earmark.errors import EarmarkError, Forbidden, Frozen
@@ -42,7 +43,6 @@ def run_drills(em: Client, url: str | None, longest_wait: float) -> Generator[Li
                 outcomes.append(line.outcome)
                 yield line
     finally:
-        em._link.engine.friction.take()  # A drill's refusals are no contention.
         em._link.run(em._send(NoteDrill(outcomes.count("proved"), outcomes.count("failed"))))
         for name in {scratch, *_abandoned(em, now)}:
             em._link.run(em._send(DropScratch(name)))
