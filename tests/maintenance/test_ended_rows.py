@@ -294,6 +294,17 @@ def paths(em):
     return {each.path for each in em.envelopes.list()}
 
 
+def test_a_delegation_goes_although_a_key_was_first_used_in_it(em, clock, prune, url):
+    with em.delegate("p", "worker", 5) as first:
+        em.reserve(first.path, 2, key="job").release()
+    with em.delegate("p", "worker", 5) as second:
+        em.reserve(second.path, 2, key="job").commit(1)
+    clock.advance("8d")
+    prune()
+    assert run_sql(url, "SELECT id FROM delegations") == [(second.id,)]
+    assert em.audit().problems == []
+
+
 def test_the_envelope_of_a_launched_run_goes_and_its_spend_stays(em, clock, prune, url):
     with em.delegate(run := launched(em), "helper", 2) as helper:
         em.book(helper.path, 1)

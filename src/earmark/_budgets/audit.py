@@ -148,7 +148,8 @@ class BudgetAudit:
             facts["counts_at"] = event.at
 
     def _placement(self, event: StoredEntry, delegation: str | None, home: str | None) -> Facts:
-        outer = self._delegations[delegation] if delegation else None
+        # An earlier attempt's delegation may be pruned. Only the last attempt is added up.
+        outer = self._delegations.get(delegation) if delegation else None
         actor = payer = event.actor
         if event.kind == "spend.folded":  # It names these two once its delegation is pruned.
             actor = event.data["by"]
