@@ -208,7 +208,8 @@ def _needed(tx: Tx, row: RequestRow, place: Place, amount: Units) -> list[Reques
     gauges = read_gauges(tx, replace(place, delegations=()), tx.now, payer)
     # Other trees and limits per label set nothing aside for a delegation, so they need its room.
     apart = [x for x in gauges if not inside or x.per or root_of(x.path) != place.root]
-    available = most_available(read_gauges(tx, place, tx.now, payer), None) if apart else None
+    own = read_gauges(tx, place, tx.now, payer) if inside and apart else gauges
+    available = most_available(own, None)
     to_set_aside = amount
     extensions: list[RequestChange] = []
     for sub in reversed(inside):

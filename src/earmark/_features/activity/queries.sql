@@ -45,7 +45,7 @@ SELECT actor AS name FROM (
         AND substr(kind, 1, 7) <> 'freeze.'
         AND under_key(subject || '', :prefix) -- optional
         AND (under(subject || '', :prefix) OR substr(kind, 1, 7) = 'effect.') -- optional
-        AND substr(actor || '/', 1, length(:actor) + 1) = :actor || '/' -- optional
+        AND under(by_bytes(actor) || '', :actor) -- optional
     ORDER BY seq DESC
     LIMIT :most
 ) AS latest
