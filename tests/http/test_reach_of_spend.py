@@ -8,6 +8,8 @@ from functools import partial
 import pytest
 
 import earmark
+from earmark._budgets.metered import accrual
+from earmark._budgets.sweeping import Sweep
 from earmark._cli.connecting import send
 from earmark._core.stores.addresses import store_at
 from earmark._features.maintenance.pruning_plan import SHORTEST_AGE, prune
@@ -266,17 +268,35 @@ def test_a_run_reaches_only_as_far_as_others_have_left(admin, holder_of, clock, 
         admin.sweep()
 
 
-def test_a_runs_reach_is_the_same_whichever_tree_is_asked_about(admin, holder_of, clock):
+@pytest.mark.parametrize("first", ["t", "shared", "other"])
+@pytest.mark.parametrize(
+    ("runtime", "vouched", "in_shared"),
+    [("30m", 30, 110), ("2h", 102, 182)],
+    ids=["after", "before"],
+)
+def test_a_runs_reach_is_the_same_whichever_tree_is_asked_about_or_booked_first(
+    admin, holder_of, clock, monkeypatch, first, runtime, vouched, in_shared
+):
+    """The token's run is booked after the admin's or before it, as their deadlines lie."""
+    monkeypatch.setattr(accrual, "_HOURS_AT_ONCE", 6)
     admin.envelopes.set("t", cap=None)
     admin.envelopes.set("shared", cap=100)
+    admin.envelopes.set("other", also=["shared"])
     admin.envelopes.set("t/free", also=["shared"])
-    admin.metered.reserve("shared", 4, "30m", reaper="nobody")
+    admin.metered.reserve("other", 4, runtime, reaper="nobody")
     holder_of("spend:t/free").metered.reserve("t/free", 10, "90m", reaper="nobody")
     clock.advance("20h")
 
-    assert spent(admin, "t", "shared") == [30, 110]
-    assert [admin.report(tree).total.spent for tree in ("t", "shared")] == [30, 110]
-    assert [admin.status(tree).unconfirmed for tree in ("t", "shared")] == [170, 0]
+    for book in (lambda: None, lambda: sweep_tree(admin, first), admin.sweep):
+        book()
+        assert spent(admin, "t", "shared") == [vouched, in_shared]
+        assert [admin.report(x).total.spent for x in ("t", "shared")] == [vouched, in_shared]
+        assert [admin.status(x).unconfirmed for x in ("t", "shared")] == [200 - vouched, 0]
+
+
+def sweep_tree(em, root):
+    while send(em, Sweep(root)).more:
+        pass
 
 
 def test_a_token_claims_no_period_before_it_was_made_or_yet_to_come(admin, holder_of, clock):

@@ -321,6 +321,6 @@ def test_a_long_backlog_is_booked_a_few_hours_at_a_time(em, clock, monkeypatch, 
 
     em.sweep() if by == "sweep" else em.reserve("p", 0)
 
-    assert max(steps) == 5
+    assert steps == [10, 10, 10, 0.5, 9, 10, 10, 1]  # The second run gets what the first has left.
     assert sum(each.actual for each in em.holds.list(state="committed")) == Decimal("60.5")
     assert figures(em, "p") == (61, Decimal("9.5"), Decimal("29.5"))

@@ -14,7 +14,14 @@ from msgspec.structs import replace
 from earmark._budgets.copies import update_copies
 from earmark._budgets.gauges import Gauge, most_available
 from earmark._budgets.metered.events import ALERT_UNREAPED
-from earmark._budgets.metered.rows import OPEN, DueMetered, MeteredRow, OpenMetered, place_of_run
+from earmark._budgets.metered.rows import (
+    OPEN,
+    DueMetered,
+    MeteredRow,
+    OpenMetered,
+    in_booking_order,
+    place_of_run,
+)
 from earmark._budgets.metered.slices import Slicer, end_of_hour, hours
 from earmark._budgets.places import Place, lock_tree, lock_trees
 from earmark._core.events import EventKind
@@ -116,7 +123,7 @@ def accrue_before_grant(
 def follow_calendar(tx: Tx, root: str) -> None:
     """Cut the time ahead anew, after a limit got another period or zone."""
     rows = tx.scan(OpenMetered(root))
-    lock_trees(tx, {path for row in rows for path in (row.root, *row.also)})
+    lock_trees(tx, {root for row in rows for root in row.roots})
     for row in rows:
         place = place_of_run(tx, row)
         slicer = Slicer(tx, place, row)
@@ -125,10 +132,34 @@ def follow_calendar(tx: Tx, root: str) -> None:
 
 
 def _accrue_some(tx: Tx, rows: list[MeteredRow]) -> None:
-    rows = rows[:_AT_ONCE]
-    lock_trees(tx, {path for row in rows for path in (row.root, *row.also)})
-    for row in rows:
-        accrue(tx, row, place_of_run(tx, row), _HOURS_AT_ONCE // len(rows))
+    hours_left = _HOURS_AT_ONCE
+    for row in _next_to_book(tx, rows):
+        place = place_of_run(tx, row)
+        until = accrue(tx, row, place, hours_left).booked_until
+        hours_left -= len(list(hours(place, row.booked_until, until)))
+        if hours_left <= 0:
+            break
+
+
+def _next_to_book(tx: Tx, rows: list[MeteredRow]) -> list[MeteredRow]:
+    """The first of these, and the runs that must come before them, with their trees locked.
+
+    A token's overage reaches only as far as other overage has left room. So an overdue run follows
+    the earlier ones of each tree that it counts in, whichever of those trees is being booked.
+    """
+    locked: set[str] = set()
+    read: set[str] = set()
+    while True:
+        rows = in_booking_order(rows)[:_AT_ONCE]
+        locked |= {root for row in rows for root in row.roots}
+        lock_trees(tx, locked)
+        overdue = [row for row in rows if row.deadline < tx.now]
+        unread = {root for row in overdue for root in row.roots} - read
+        if not unread:
+            return rows
+        read |= unread
+        due = (row for root in sorted(unread) for row in due_runs(tx, root))
+        rows += (row for row in due if row.deadline <= overdue[-1].deadline)
 
 
 def _overage_to_book(rows: list[MeteredRow], now: Micros) -> Units:

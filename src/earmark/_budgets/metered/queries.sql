@@ -13,8 +13,7 @@ WHERE root = :root AND state IN ('running', 'stopping') AND due_at <= :now
 UNION ALL
 SELECT * FROM metered_holds
 WHERE also <> '[]' AND state IN ('running', 'stopping') AND due_at <= :now
-    AND root <> :root AND any_under(also, :root)
-ORDER BY due_at, id;
+    AND root <> :root AND any_under(also, :root);
 
 -- name: metered_to_visit
 SELECT * FROM metered_holds

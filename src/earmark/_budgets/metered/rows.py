@@ -1,13 +1,15 @@
 """The rows behind metered holds. None holds money: that is in the slices, which are hold rows."""
 
+from collections.abc import Iterable
 from functools import lru_cache
+from operator import attrgetter
 from typing import Final, NamedTuple
 
 from earmark._budgets.metered.results import MeteredInfo, MeteredState
 from earmark._budgets.places import Place, lock_tree, place_of, with_spend
 from earmark._core.rows import Caller, Row, Scan, Tx
 from earmark._core.values.amounts import ONE, Units, to_decimal
-from earmark._core.values.names import is_under
+from earmark._core.values.names import is_under, root_of
 from earmark._core.values.times import HOUR, SECOND, Micros, maybe_datetime, to_datetime
 from earmark.errors import NotFound
 
@@ -69,6 +71,11 @@ class MeteredRow(Row, frozen=True):
     @property
     def owner(self) -> Caller:
         return Caller(self.actor, self.host, self.pid)
+
+    @property
+    def roots(self) -> set[str]:
+        """Of the trees that it counts in."""
+        return {self.root, *map(root_of, self.also)}
 
     @property
     def amount(self) -> Units:
@@ -169,6 +176,11 @@ class DueMetered(Scan[MeteredRow], frozen=True, cache_hash=True):
 
 def _counts_in(row: MeteredRow, root: str) -> bool:
     return row.root == root or any(is_under(path, root) for path in row.also)
+
+
+def in_booking_order(rows: Iterable[MeteredRow]) -> list[MeteredRow]:
+    """Each once, and by deadline, because booking a part of a run doesn't change that."""
+    return sorted({row.id: row for row in rows}.values(), key=attrgetter("deadline", "id"))
 
 
 def labels_of(row: MeteredRow) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """Does on a query's snapshot the housekeeping that the next commands would, in the same order."""
 
 from collections.abc import Iterator
-from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -16,7 +15,7 @@ from earmark._budgets.expiry import (
     sees_to_expiry,
     take_on_expiry,
 )
-from earmark._budgets.metered.rows import MeteredRow, OpenMetered, place_of_run
+from earmark._budgets.metered.rows import MeteredRow, OpenMetered, in_booking_order, place_of_run
 from earmark._budgets.metered.slices import hours, periods, unconfirmed_overage
 from earmark._budgets.overdue import overdue_under
 from earmark._budgets.places import Place, place_of, place_of_hold
@@ -73,7 +72,7 @@ def catch_up(tx: Tx, roots: set[str]) -> None:
     roots |= _trees_of_reach(tx, roots)
     tx.steps |= dict.fromkeys(("catch up", root) for root in roots)
     _expire_and_carry_over(tx, roots)
-    book_runs(tx, roots)
+    _book_runs(tx, roots)
     overages = []
     for root in roots:
         for run, place, move in booked_runs(tx)[root]:
@@ -122,15 +121,9 @@ def _take_off_overdue_holds(tx: Tx, root: str) -> None:
                 lapse(tx, row, place_of_hold(tx, row))
 
 
-def _roots_of(row: MeteredRow) -> set[str]:
-    return {row.root, *map(root_of, row.also)}
-
-
 def _runs_in(tx: Tx, roots: set[str]) -> list[MeteredRow]:
-    """In the order that they are booked in."""
     scans = [OpenMetered(None)] if len(roots) > _FEW_TREES else map(OpenMetered, roots)
-    rows = {row.id: row for scan in scans for row in tx.scan(scan) if _roots_of(row) & roots}
-    return sorted(rows.values(), key=attrgetter("due_at", "id"))
+    return in_booking_order(row for scan in scans for row in tx.scan(scan) if row.roots & roots)
 
 
 def _trees_of_reach(tx: Tx, roots: set[str]) -> set[str]:
@@ -138,29 +131,32 @@ def _trees_of_reach(tx: Tx, roots: set[str]) -> set[str]:
     found: set[str] = set()
     while roots:
         overdue = (row for row in _runs_in(tx, roots) if row.token and row.deadline < tx.now)
-        roots = {root for row in overdue for root in _roots_of(row)} - found
+        roots = {root for row in overdue for root in row.roots} - found
         found |= roots
     return found
 
 
-def book_runs(tx: Tx, roots: set[str]) -> None:
-    """Books the trees' runs up to this moment, once.
+def catch_up_with_runs(tx: Tx, root: str) -> list[Booked]:
+    """For a query that needs only the time that the tree's runs have run."""
+    if root not in booked_runs(tx):
+        _expire_and_carry_over(tx, others := _trees_of_reach(tx, {root}))
+        _book_runs(tx, {root, *others})
+    return booked_runs(tx)[root]
 
-    Trees that share a token's reach are booked together, so the figures are the same whichever
-    of them is asked about.
-    """
+
+def _book_runs(tx: Tx, roots: set[str]) -> None:
+    """Up to this moment, once. The roots include their `_trees_of_reach`."""
     booked = booked_runs(tx)
     roots = roots - booked.keys()
-    _expire_and_carry_over(tx, others := _trees_of_reach(tx, roots))
-    roots |= others
     booked |= {root: [] for root in roots}
     for row in _runs_in(tx, roots):
         place = place_of_run(tx, row)
         trees = [tree for tree in place.everywhere if tree.root in roots]
-        for move, tree in ((x, tree) for x in _unbooked(tx, row, place) for tree in trees):
-            here = move if tree is place else replace(move, unconfirmed=0)
-            post(tx, tree, here)
-            booked[tree.root].append(Booked(row, tree, here))
+        for move in _unbooked(tx, row, place):
+            for tree in trees:
+                here = move if tree is place else replace(move, unconfirmed=0)
+                post(tx, tree, here)
+                booked[tree.root].append(Booked(row, tree, here))
 
 
 def booked_runs(tx: Tx) -> dict[str, list[Booked]]:

@@ -5,7 +5,7 @@ from functools import partial
 
 from earmark._budgets.metered.rows import labels_of
 from earmark._budgets.places import Place, find_place
-from earmark._budgets.queries.catching_up import book_runs, booked_runs
+from earmark._budgets.queries.catching_up import catch_up_with_runs
 from earmark._budgets.queries.grouping import Grouping, Sums, Total, Totals
 from earmark._budgets.results import Report
 from earmark._budgets.scans import root_or_branch
@@ -89,8 +89,7 @@ def _outside(tx: Tx, place: Place, since: Micros | None, until: Micros | None) -
 
 def _accruing(tx: Tx, asked: Totals, grouping: Grouping) -> Iterator[Total]:
     """The time that metered holds have run since it was last booked."""
-    book_runs(tx, {root := root_of(asked.path)})
-    for row, place, move in booked_runs(tx)[root]:
+    for row, place, move in catch_up_with_runs(tx, root_of(asked.path)):
         path = place.home.path if asked.home else place.path
         in_span = asked.since is None or asked.until is None or asked.since <= move.at < asked.until
         if in_span and is_under(path, asked.path):
