@@ -268,30 +268,45 @@ def test_a_run_reaches_only_as_far_as_others_have_left(admin, holder_of, clock, 
         admin.sweep()
 
 
-@pytest.mark.parametrize("first", ["t", "shared", "other"])
-@pytest.mark.parametrize(
-    ("runtime", "vouched", "in_shared"),
-    [("30m", 30, 110), ("2h", 102, 182)],
-    ids=["after", "before"],
-)
-def test_a_runs_reach_is_the_same_whichever_tree_is_asked_about_or_booked_first(
-    admin, holder_of, clock, monkeypatch, first, runtime, vouched, in_shared
-):
-    """The token's run is booked after the admin's or before it, as their deadlines lie."""
-    monkeypatch.setattr(accrual, "_HOURS_AT_ONCE", 6)
-    admin.envelopes.set("t", cap=None)
-    admin.envelopes.set("shared", cap=100)
-    admin.envelopes.set("other", also=["shared"])
-    admin.envelopes.set("t/free", also=["shared"])
-    admin.metered.reserve("other", 4, runtime, reaper="nobody")
-    holder_of("spend:t/free").metered.reserve("t/free", 10, "90m", reaper="nobody")
-    clock.advance("20h")
+@pytest.fixture
+def overrun(admin, holder_of, clock):
+    """A token's run and an admin's, in trees of their own, both count in a third."""
 
-    for book in (lambda: None, lambda: sweep_tree(admin, first), admin.sweep):
+    def start(admins_runtime):
+        admin.envelopes.set("t", cap=None)
+        admin.envelopes.set("shared", cap=100)
+        admin.envelopes.set("other", also=["shared"])
+        admin.envelopes.set("t/free", also=["shared"])
+        admin.metered.reserve("other", 4, admins_runtime, reaper="nobody")
+        holder_of("spend:t/free").metered.reserve("t/free", 10, "90m", reaper="nobody")
+        clock.advance("20h")
+
+    return start
+
+
+@pytest.mark.parametrize(("runtime", "vouched", "in_shared"), [("30m", 30, 110), ("2h", 102, 182)])
+def test_queries_of_either_tree_foresee_the_reach_that_a_sweep_of_the_shared_one_gives_a_run(
+    admin, overrun, monkeypatch, runtime, vouched, in_shared
+):
+    monkeypatch.setattr(accrual, "_HOURS_AT_ONCE", 6)
+    overrun(runtime)
+
+    for book in (lambda: None, lambda: sweep_tree(admin, "shared"), admin.sweep):
         book()
         assert spent(admin, "t", "shared") == [vouched, in_shared]
         assert [admin.report(x).total.spent for x in ("t", "shared")] == [vouched, in_shared]
         assert [admin.status(x).unconfirmed for x in ("t", "shared")] == [200 - vouched, 0]
+
+
+def test_a_trees_sweep_waits_for_no_other_trees_run_and_vouches_for_the_room_then_left(
+    admin, overrun
+):
+    overrun("30m")
+    sweep_tree(admin, "t")
+
+    assert admin.holds.list("other", state="committed") == []
+    assert spent(admin, "t", "shared") == [110 - 2, 110 - 2 + 80]  # The other run held 2.
+    assert admin.status("t").unconfirmed == 200 - 108
 
 
 def sweep_tree(em, root):

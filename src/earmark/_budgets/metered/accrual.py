@@ -85,19 +85,19 @@ def is_due(row: MeteredRow, now: Micros) -> bool:
     return min(row.booked_until + _OVERAGE_BOOKED_EVERY, _alert_at(row)) <= now
 
 
-def due_runs(tx: Tx, root: str) -> list[MeteredRow]:
+def _due_runs(tx: Tx, root: str) -> list[MeteredRow]:
     return [row for row in tx.scan(_due_in(root)) if is_due(row, tx.now)]
 
 
 def accrue_due(tx: Tx, root: str) -> bool:
     """A batch's worth of the tree. True if more is due."""
-    due = due_runs(tx, root)
+    due = _due_runs(tx, root)
     _accrue_some(tx, due)
     return any(is_due(tx.need(MeteredRow, row.id), tx.now) for row in due)
 
 
 def accrue_first(tx: Tx, root: str) -> None:
-    if due := due_runs(tx, root):
+    if due := _due_runs(tx, root):
         raise RunFirst(partial(_accrue_some, rows=due))
 
 
@@ -132,34 +132,16 @@ def follow_calendar(tx: Tx, root: str) -> None:
 
 
 def _accrue_some(tx: Tx, rows: list[MeteredRow]) -> None:
+    """One run after the other, as a query foresees them, however the work is cut into batches."""
+    rows = in_booking_order(rows)[:_AT_ONCE]
+    lock_trees(tx, {root for row in rows for root in row.roots})
     hours_left = _HOURS_AT_ONCE
-    for row in _next_to_book(tx, rows):
+    for row in rows:
         place = place_of_run(tx, row)
         until = accrue(tx, row, place, hours_left).booked_until
         hours_left -= len(list(hours(place, row.booked_until, until)))
         if hours_left <= 0:
             break
-
-
-def _next_to_book(tx: Tx, rows: list[MeteredRow]) -> list[MeteredRow]:
-    """The first of these, and the runs that must come before them, with their trees locked.
-
-    A token's overage reaches only as far as other overage has left room. So an overdue run follows
-    the earlier ones of each tree that it counts in, whichever of those trees is being booked.
-    """
-    locked: set[str] = set()
-    read: set[str] = set()
-    while True:
-        rows = in_booking_order(rows)[:_AT_ONCE]
-        locked |= {root for row in rows for root in row.roots}
-        lock_trees(tx, locked)
-        overdue = [row for row in rows if row.deadline < tx.now]
-        unread = {root for row in overdue for root in row.roots} - read
-        if not unread:
-            return rows
-        read |= unread
-        due = (row for root in sorted(unread) for row in due_runs(tx, root))
-        rows += (row for row in due if row.deadline <= overdue[-1].deadline)
 
 
 def _overage_to_book(rows: list[MeteredRow], now: Micros) -> Units:
