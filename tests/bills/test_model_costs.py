@@ -211,3 +211,32 @@ def test_spend_that_was_booked_without_a_model_is_restated(lead, files):
     lead.reconcile(openai(files, (20, "gpt-5, input", 6)), "p")
 
     assert spent(lead) == 6
+
+
+@pytest.mark.parametrize(
+    ("labels", "provider", "expected"),
+    [
+        ({}, "cloud", (30, 0, 20, 0)),
+        ({"model": "gpt-5"}, "openai", (30, 0, 20, 0)),
+        ({}, "openai", "booked 30.00 USD with no label"),
+        ({"model": "gpt-5"}, "cloud", "would be compared"),
+    ],
+)
+def test_a_dry_run_counts_the_hours_of_a_run_that_no_sweep_has_booked(
+    lead, files, clock, call, labels, provider, expected
+):
+    call("gpt-5", 0)
+    lead.metered.reserve("p", 10, "1h", reaper="vm", labels=labels)
+    clock.advance("90m")
+    lead.sweep()  # So the hour that follows adds to a slice that is stored.
+    clock.advance("90m")
+    bill = (
+        openai(files, (20, "gpt-5, input", 50)) if provider == "openai" else files.focus((20, 50))
+    )
+
+    for dry_run in (True, False):
+        if isinstance(expected, str):
+            with pytest.raises(earmark.Invalid, match=expected):
+                lead.reconcile(bill, "p", dry_run=dry_run)
+        else:
+            assert figures(lead.reconcile(bill, "p", dry_run=dry_run)) == expected

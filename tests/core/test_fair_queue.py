@@ -10,7 +10,6 @@ import earmark
 from earmark._budgets.holds import Reserve
 from earmark._budgets.metered import accrual
 from earmark._core.engine import batch
-from tests.support.bills import import_total
 from tests.support.http_api import HttpApi
 from tests.support.stalls import in_one_batch, stalled_commits
 from tests.support.stores import on_sqlite
@@ -74,14 +73,13 @@ def test_a_batch_that_has_had_its_time_commits(ledger, lead):
     assert len(transactions) >= 6
 
 
-@pytest.mark.parametrize("by", ["grant", "bill"])
-def test_hours_that_are_due_are_booked_a_slice_at_a_time(lead, clock, monkeypatch, by):
+def test_hours_that_are_due_are_booked_a_slice_at_a_time(lead, clock, monkeypatch):
     monkeypatch.setattr(accrual, "_AT_ONCE", 1)
     for _ in range(4):
         lead.metered.reserve("gpu", per_hour=1, max_runtime="5h", reaper="r")
     clock.advance("2h")
     transactions = count_transactions(lead)
-    lead.reserve("gpu", 1) if by == "grant" else import_total(lead, "gpu", 9, "cloud")
+    lead.reserve("gpu", 1)
     assert len(transactions) >= 4
 
 

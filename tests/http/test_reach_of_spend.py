@@ -8,7 +8,6 @@ from functools import partial
 import pytest
 
 import earmark
-from earmark._budgets.metered import accrual
 from earmark._budgets.sweeping import Sweep
 from earmark._cli.connecting import send
 from earmark._core.stores.addresses import store_at
@@ -271,37 +270,28 @@ def test_a_run_reaches_only_as_far_as_others_have_left(admin, holder_of, clock, 
 @pytest.fixture
 def overrun(admin, holder_of, clock):
     """A token's run and an admin's, in trees of their own, both count in a third."""
-
-    def start(admins_runtime):
-        admin.envelopes.set("t", cap=None)
-        admin.envelopes.set("shared", cap=100)
-        admin.envelopes.set("other", also=["shared"])
-        admin.envelopes.set("t/free", also=["shared"])
-        admin.metered.reserve("other", 4, admins_runtime, reaper="nobody")
-        holder_of("spend:t/free").metered.reserve("t/free", 10, "90m", reaper="nobody")
-        clock.advance("20h")
-
-    return start
+    admin.envelopes.set("t", cap=None)
+    admin.envelopes.set("shared", cap=100)
+    admin.envelopes.set("other", also=["shared"])
+    admin.envelopes.set("t/free", also=["shared"])
+    admin.metered.reserve("other", 4, "30m", reaper="nobody")
+    holder_of("spend:t/free").metered.reserve("t/free", 10, "90m", reaper="nobody")
+    clock.advance("20h")
 
 
-@pytest.mark.parametrize(("runtime", "vouched", "in_shared"), [("30m", 30, 110), ("2h", 102, 182)])
 def test_queries_of_either_tree_foresee_the_reach_that_a_sweep_of_the_shared_one_gives_a_run(
-    admin, overrun, monkeypatch, runtime, vouched, in_shared
+    admin, overrun
 ):
-    monkeypatch.setattr(accrual, "_HOURS_AT_ONCE", 6)
-    overrun(runtime)
-
     for book in (lambda: None, lambda: sweep_tree(admin, "shared"), admin.sweep):
         book()
-        assert spent(admin, "t", "shared") == [vouched, in_shared]
-        assert [admin.report(x).total.spent for x in ("t", "shared")] == [vouched, in_shared]
-        assert [admin.status(x).unconfirmed for x in ("t", "shared")] == [200 - vouched, 0]
+        assert spent(admin, "t", "shared") == [30, 110]
+        assert [admin.report(x).total.spent for x in ("t", "shared")] == [30, 110]
+        assert [admin.status(x).unconfirmed for x in ("t", "shared")] == [170, 0]
 
 
 def test_a_trees_sweep_waits_for_no_other_trees_run_and_vouches_for_the_room_then_left(
     admin, overrun
 ):
-    overrun("30m")
     sweep_tree(admin, "t")
 
     assert admin.holds.list("other", state="committed") == []

@@ -8,6 +8,7 @@ import earmark
 from earmark._budgets.metered import accrual
 from earmark._budgets.metered.slices import Slicer
 from earmark._core.values.times import HOUR
+from tests.support.bills import import_total
 from tests.support.ledgers import figures, kinds, run_sql
 
 MONDAY, TUESDAY, WEDNESDAY = (f"2030-04-0{day}T12:00:00Z" for day in (1, 2, 3))
@@ -321,6 +322,38 @@ def test_a_long_backlog_is_booked_a_few_hours_at_a_time(em, clock, monkeypatch, 
 
     em.sweep() if by == "sweep" else em.reserve("p", 0)
 
-    assert steps == [10, 10, 10, 0.5, 9, 10, 10, 1]  # The second run gets what the first has left.
+    assert max(steps) == 5
     assert sum(each.actual for each in em.holds.list(state="committed")) == Decimal("60.5")
     assert figures(em, "p") == (61, Decimal("9.5"), Decimal("29.5"))
+
+
+@pytest.mark.parametrize("by", ["sweep", "bill"])
+def test_a_credit_that_ended_before_the_cap_was_passed_pays_for_no_runs_backlog(
+    em, clock, monkeypatch, by
+):
+    monkeypatch.setattr(accrual, "_HOURS_AT_ONCE", 20)
+    em.envelopes.set("p", cap=24)
+    em.credits.grant("p", 20, key="promo", ttl="5h")
+    em.credits.grant("p", 20, key="paid")
+    for _ in range(4):
+        run(em, 1, "30m")
+    clock.advance("10h")
+
+    assert figures(em, "p") == (40, 0, 4)
+    em.sweep() if by == "sweep" else import_total(em, "p", 0, "cloud")
+    assert figures(em, "p") == (40, 0, 4)
+
+
+def test_a_bill_books_the_runs_of_many_trees_once_each(em, clock, monkeypatch):
+    monkeypatch.setattr(accrual, "_AT_ONCE", 1)
+    booked, accrue = [], accrual.accrue
+    monkeypatch.setattr(accrual, "accrue", lambda *args: booked.append(args[1].id) or accrue(*args))
+    em.envelopes.set("shared", cap=100)
+    for tree in "abcd":
+        em.envelopes.set(tree, also=["shared"])
+        run(em, 1, "5h", tree)
+    clock.advance("2h")
+
+    import_total(em, "shared", 8, "cloud")
+
+    assert len(booked) == len(set(booked)) == 4

@@ -226,8 +226,8 @@ class Tx(Protocol):
     def was_cut_short(self, scan: Scan[Any]) -> bool:
         """Whether the store may hold more rows than the scan's limit let through."""
 
-    def has_kept(self, kind: type[Row]) -> bool:
-        """Whether a chore or an earlier rule has changed such rows. A snapshot doesn't show it."""
+    def unseen(self, kind: type[R]) -> Iterator[tuple[R | None, R | None]]:
+        """Rows that a query's chores changed, before and after. `stream` doesn't show that."""
 
     def has_run(self, once: Step) -> bool:
         """Whether this batch has done the chore that a `RunFirst` named so."""

@@ -14,14 +14,7 @@ from msgspec.structs import replace
 from earmark._budgets.copies import update_copies
 from earmark._budgets.gauges import Gauge, most_available
 from earmark._budgets.metered.events import ALERT_UNREAPED
-from earmark._budgets.metered.rows import (
-    OPEN,
-    DueMetered,
-    MeteredRow,
-    OpenMetered,
-    in_booking_order,
-    place_of_run,
-)
+from earmark._budgets.metered.rows import OPEN, DueMetered, MeteredRow, OpenMetered, place_of_run
 from earmark._budgets.metered.slices import Slicer, end_of_hour, hours
 from earmark._budgets.places import Place, lock_tree, lock_trees
 from earmark._core.events import EventKind
@@ -85,19 +78,26 @@ def is_due(row: MeteredRow, now: Micros) -> bool:
     return min(row.booked_until + _OVERAGE_BOOKED_EVERY, _alert_at(row)) <= now
 
 
-def _due_runs(tx: Tx, root: str) -> list[MeteredRow]:
+def due_runs(tx: Tx, root: str) -> list[MeteredRow]:
     return [row for row in tx.scan(_due_in(root)) if is_due(row, tx.now)]
 
 
 def accrue_due(tx: Tx, root: str) -> bool:
     """A batch's worth of the tree. True if more is due."""
-    due = _due_runs(tx, root)
+    due = due_runs(tx, root)
     _accrue_some(tx, due)
     return any(is_due(tx.need(MeteredRow, row.id), tx.now) for row in due)
 
 
+def accrue_all(tx: Tx, root: str) -> None:
+    """In one step. The locks are taken first, since each new one starts the step again."""
+    _lock_runs(tx, due_runs(tx, root))
+    while accrue_due(tx, root):
+        pass
+
+
 def accrue_first(tx: Tx, root: str) -> None:
-    if due := _due_runs(tx, root):
+    if due := due_runs(tx, root):
         raise RunFirst(partial(_accrue_some, rows=due))
 
 
@@ -123,7 +123,7 @@ def accrue_before_grant(
 def follow_calendar(tx: Tx, root: str) -> None:
     """Cut the time ahead anew, after a limit got another period or zone."""
     rows = tx.scan(OpenMetered(root))
-    lock_trees(tx, {root for row in rows for root in row.roots})
+    _lock_runs(tx, rows)
     for row in rows:
         place = place_of_run(tx, row)
         slicer = Slicer(tx, place, row)
@@ -132,16 +132,15 @@ def follow_calendar(tx: Tx, root: str) -> None:
 
 
 def _accrue_some(tx: Tx, rows: list[MeteredRow]) -> None:
-    """One run after the other, as a query foresees them, however the work is cut into batches."""
-    rows = in_booking_order(rows)[:_AT_ONCE]
-    lock_trees(tx, {root for row in rows for root in row.roots})
-    hours_left = _HOURS_AT_ONCE
+    """The runs share the hours evenly, so that they draw on credits roughly in order of time."""
+    rows = rows[:_AT_ONCE]
+    _lock_runs(tx, rows)
     for row in rows:
-        place = place_of_run(tx, row)
-        until = accrue(tx, row, place, hours_left).booked_until
-        hours_left -= len(list(hours(place, row.booked_until, until)))
-        if hours_left <= 0:
-            break
+        accrue(tx, row, place_of_run(tx, row), _HOURS_AT_ONCE // len(rows))
+
+
+def _lock_runs(tx: Tx, rows: list[MeteredRow]) -> None:
+    lock_trees(tx, {root for row in rows for root in row.roots})
 
 
 def _overage_to_book(rows: list[MeteredRow], now: Micros) -> Units:

@@ -13,7 +13,8 @@ WHERE root = :root AND state IN ('running', 'stopping') AND due_at <= :now
 UNION ALL
 SELECT * FROM metered_holds
 WHERE also <> '[]' AND state IN ('running', 'stopping') AND due_at <= :now
-    AND root <> :root AND any_under(also, :root);
+    AND root <> :root AND any_under(also, :root)
+ORDER BY due_at, id;
 
 -- name: metered_to_visit
 SELECT * FROM metered_holds

@@ -1,8 +1,6 @@
 """The rows behind metered holds. None holds money: that is in the slices, which are hold rows."""
 
-from collections.abc import Iterable
 from functools import lru_cache
-from operator import attrgetter
 from typing import Final, NamedTuple
 
 from earmark._budgets.metered.results import MeteredInfo, MeteredState
@@ -176,11 +174,6 @@ class DueMetered(Scan[MeteredRow], frozen=True, cache_hash=True):
 
 def _counts_in(row: MeteredRow, root: str) -> bool:
     return row.root == root or any(is_under(path, root) for path in row.also)
-
-
-def in_booking_order(rows: Iterable[MeteredRow]) -> list[MeteredRow]:
-    """Each once, and by deadline, because booking a part of a run doesn't change that."""
-    return sorted({row.id: row for row in rows}.values(), key=attrgetter("deadline", "id"))
 
 
 def labels_of(row: MeteredRow) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Does on a query's snapshot the housekeeping that the next commands would, in the same order."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -15,7 +16,7 @@ from earmark._budgets.expiry import (
     sees_to_expiry,
     take_on_expiry,
 )
-from earmark._budgets.metered.rows import MeteredRow, OpenMetered, in_booking_order, place_of_run
+from earmark._budgets.metered.rows import MeteredRow, OpenMetered, place_of_run
 from earmark._budgets.metered.slices import hours, periods, unconfirmed_overage
 from earmark._budgets.overdue import overdue_under
 from earmark._budgets.places import Place, place_of, place_of_hold
@@ -110,7 +111,7 @@ def _take_off_overdue_holds(tx: Tx, root: str) -> None:
         for envelope in place.envelopes
         if envelope.has_credits and has_an_ended_payer(tx, envelope, total.at)
     }
-    if totals and tx.has_kept(HoldRow):  # The sums may have holds that a chore has ended.
+    if totals and any(tx.unseen(HoldRow)):  # The sums may have holds that a chore has ended.
         singly = {root}
     for total, place in zip(totals, places, strict=True):
         if singly.isdisjoint(envelope.path for envelope in place.envelopes):
@@ -122,8 +123,10 @@ def _take_off_overdue_holds(tx: Tx, root: str) -> None:
 
 
 def _runs_in(tx: Tx, roots: set[str]) -> list[MeteredRow]:
+    """In the order that they are booked in."""
     scans = [OpenMetered(None)] if len(roots) > _FEW_TREES else map(OpenMetered, roots)
-    return in_booking_order(row for scan in scans for row in tx.scan(scan) if row.roots & roots)
+    rows = {row.id: row for scan in scans for row in tx.scan(scan) if row.roots & roots}
+    return sorted(rows.values(), key=attrgetter("due_at", "id"))
 
 
 def _trees_of_reach(tx: Tx, roots: set[str]) -> set[str]:
@@ -145,7 +148,7 @@ def catch_up_with_runs(tx: Tx, root: str) -> list[Booked]:
 
 
 def _book_runs(tx: Tx, roots: set[str]) -> None:
-    """Up to this moment, once. The roots include their `_trees_of_reach`."""
+    """Once, and with all their `_trees_of_reach`, so that no figure depends on the tree asked."""
     booked = booked_runs(tx)
     roots = roots - booked.keys()
     booked |= {root: [] for root in roots}

@@ -5,7 +5,7 @@ meets the floor that a refund stops at.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -29,7 +29,7 @@ from earmark._budgets.usage.rows import (
 )
 from earmark._core.rows import Columns, Lookup, Tx
 from earmark._core.values.amounts import Units, amount_text, units_of
-from earmark._core.values.names import root_of
+from earmark._core.values.names import is_under, root_of
 from earmark._core.values.periods import period_bounds
 from earmark._core.values.times import Micros, to_datetime
 
@@ -44,7 +44,7 @@ class _Booked(Columns, frozen=True):
     spent: Units
 
 
-class RestatedSpend(Lookup[_Booked], frozen=True):
+class _RestatedSpend(Lookup[_Booked], frozen=True):
     sql_name = "restated_spend"
     returns = _Booked
 
@@ -52,6 +52,26 @@ class RestatedSpend(Lookup[_Booked], frozen=True):
     branch: str | None
     since: Micros
     until: Micros
+
+
+def restated_spend(tx: Tx, path: str, since: Micros, until: Micros) -> list[_Booked]:
+    """Without this rule's own changes."""
+    return [
+        *tx.stream(_RestatedSpend(*root_or_branch(path), since, until)),
+        *(
+            _Booked(hold.home, hold.billed is not None, hold.granted_at, amount)
+            for hold, amount in unseen_commits(tx, path, since, until)
+        ),
+    ]
+
+
+def unseen_commits(
+    tx: Tx, path: str, since: Micros, until: Micros
+) -> Iterator[tuple[HoldRow, Units]]:
+    """The hours of runs that a dry run has booked first, which its sums from the store lack."""
+    for stored, hold in tx.unseen(HoldRow):
+        if hold and hold.actual and is_under(hold.home, path) and since <= hold.granted_at < until:
+            yield hold, hold.actual - ((stored and stored.actual) or 0)
 
 
 def set_usage(tx: Tx, rows: Sequence[UsageRow]) -> None:
@@ -156,7 +176,7 @@ def _restate(tx: Tx, months: set[_Month]) -> list[tuple[RestatedMonthRow, Restat
 def _rebooked(tx: Tx, month: RestatedMonthRow) -> RestatedMonthRow:
     path, span = month.envelope, (month.starts_at, month.ends_at)
     tz, booked, matched = _restating_zone(tx, path), Counter[Micros](), Counter[Micros]()
-    for spend in list(tx.stream(RestatedSpend(*root_or_branch(path), *span))):
+    for spend in restated_spend(tx, path, *span):
         nearest = _restating_month(tx, envelopes_down_to(tx, spend.home), spend.at)
         if nearest and nearest.envelope == path:
             (matched if spend.is_matched else booked)[noon_of(spend.at, tz)] += spend.spent

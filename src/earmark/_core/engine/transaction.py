@@ -63,7 +63,7 @@ class Workspace:
         for scan, found in loaded.scans.items():
             self.note_scan(scan, found)
         self.written: dict[type, dict[Key, None]] = {}
-        self._unsent: dict[Key, Row | None] = {}
+        self.unsent: dict[Key, Row | None] = {}
         """The changed rows, as the store has them."""
         self.sent: list[Key] = []
         self._additions: dict[Key, Row] = {}
@@ -88,9 +88,9 @@ class Workspace:
 
     def keep(self, tx: "Transaction") -> None:
         for key in tx.written:
-            if key not in self._unsent:
+            if key not in self.unsent:
                 # A row that was never read is taken to be new; the insert fails if it isn't.
-                self._unsent[key] = self.rows.get(key)
+                self.unsent[key] = self.rows.get(key)
                 self.written.setdefault(key[0], {})[key] = None
         self.rows.update(tx.written)
         for row in tx.added:
@@ -105,8 +105,8 @@ class Workspace:
         if last:
             changes.additions, changes.margin = [*self._additions.values()], self.margin
         has_estimates = self.is_guessed and self.margin > 0
-        for key in [key for key in self._unsent if last or not key[0].standing]:
-            stored = self._unsent.pop(key)
+        for key in [key for key in self.unsent if last or not key[0].standing]:
+            stored = self.unsent.pop(key)
             row = self.rows[key]
             if row == stored:
                 continue
@@ -242,8 +242,10 @@ class Transaction:
     def was_cut_short(self, scan: Scan[Any]) -> bool:
         return len(self._space.scans[scan]) == scan.limit
 
-    def has_kept(self, kind: type[Row]) -> bool:
-        return kind in self._space.written
+    def unseen(self, kind: type[R]) -> Iterator[Any]:
+        space = self._space
+        for key in space.written.get(kind, ()) if space.is_snapshot else ():
+            yield space.unsent[key], space.rows[key]
 
     def has_run(self, once: Step) -> bool:
         return once in self._space.chores

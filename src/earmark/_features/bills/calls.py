@@ -13,6 +13,7 @@ from zoneinfo import ZoneInfo
 from msgspec import Struct
 
 from earmark._budgets.rows import EnvelopeRow, HoldRow
+from earmark._budgets.usage.counting import unseen_commits
 from earmark._core.rows import Columns, Lookup, Scan, Tx
 from earmark._core.values.amounts import Units, show_units, to_decimal
 from earmark._core.values.names import is_under, root_of
@@ -43,9 +44,21 @@ class _PricedCalls(Lookup[_Priced], frozen=True):
     since: Micros
     until: Micros
 
+    def sums(self, tx: Tx) -> Iterator[_Priced]:
+        yield from tx.stream(self)
+        for hold, amount in unseen_commits(tx, self.path, self.since, self.until):
+            if self.selects(hold):
+                yield _Priced(hold.home, hold.labels.get(self.label, ""), hold.granted_at, amount)
+
+    def selects(self, hold: HoldRow) -> bool:
+        return bool(hold.labels.get(self.label))
+
 
 class _BookingsWithoutModel(_PricedCalls, frozen=True):
     sql_name = "bookings_without_model"
+
+    def selects(self, hold: HoldRow) -> bool:
+        return not hold.labels.get(self.label) and not hold.copy_of
 
 
 class _UnsureCalls(Scan[HoldRow], frozen=True):
@@ -118,7 +131,7 @@ class Calls:
         """What was booked that may be in the export, under a name that it doesn't have."""
         since, until = self._spans[0].since - DAY, self._spans[-1].until + DAY
         self._where = where = root_of(home.path), home.path, MODEL_LABEL, since, until
-        priced, unsure = list(tx.stream(_PricedCalls(*where))), tx.scan(_UnsureCalls(*where))
+        priced, unsure = list(_PricedCalls(*where).sums(tx)), tx.scan(_UnsureCalls(*where))
         self.are_recorded = bool(priced or unsure)
         """Whether the envelope knows the model of its calls, at this provider or another."""
         for calls in priced:
@@ -163,7 +176,7 @@ class Calls:
         if not any(self._outside.values()):
             return
         booked = self._unattributed.copy()
-        for each in self._tx.stream(_BookingsWithoutModel(*self._where)):
+        for each in _BookingsWithoutModel(*self._where).sums(self._tx):
             booked[self._start_of(each.at)] += each.spent
         for at in sorted(at for at, amount in self._outside.items() if amount and booked[at] > 0):
             unit = self._home.unit
@@ -236,7 +249,7 @@ def refuse_if_calls_may_hide(
     paths = {path for (path, _), amount in lines.items() if amount > 0}
     where = root_of(home.path), home.path, MODEL_LABEL, *parse_span(statement.period, home.tz)
     booked: Counter[str] = Counter()
-    for calls in tx.stream(_PricedCalls(*where)):
+    for calls in _PricedCalls(*where).sums(tx):
         booked[calls.home] += calls.spent
     for hold in tx.scan(_UnsureCalls(*where)):
         booked[hold.home] += (hold.actual or 0) if hold.billed is None else 0

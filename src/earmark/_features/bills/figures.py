@@ -11,8 +11,7 @@ from typing import TypeAlias
 from msgspec.structs import replace
 
 from earmark._budgets.rows import EnvelopeRow, HoldRow
-from earmark._budgets.scans import root_or_branch
-from earmark._budgets.usage.counting import RestatedSpend
+from earmark._budgets.usage.counting import restated_spend
 from earmark._budgets.usage.rows import RestatedMonthRow, RestatedMonths
 from earmark._core.rows import Tx
 from earmark._core.values.amounts import Units, units_of
@@ -78,7 +77,7 @@ class Reckoning:
     def _unbilled(self, period: str) -> Units:
         """The month's bookings that no bill names, less those that bills restate."""
         path, (since, until) = self._home.path, parse_span(period, self._home.tz)
-        stored = self._tx.stream(RestatedSpend(*root_or_branch(path), since, until))
+        stored = restated_spend(self._tx, path, since, until)
         booked = sum(each.spent for each in stored if not each.is_matched)
         for before, after in self._pairs:  # The store doesn't have this rule's changes yet.
             if since <= before.granted_at < until:

@@ -1,18 +1,19 @@
 """Imports a bill's files in place of the earlier ones, or removes a bill, in one step."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
-from earmark._budgets.metered.accrual import accrue_first
+from earmark._budgets.metered.accrual import accrue_all, due_runs
 from earmark._budgets.places import find_place, lock_tree, tree_locks
 from earmark._budgets.rows import EnvelopeRow
 from earmark._core import args
 from earmark._core.events import event
 from earmark._core.guards import needs
 from earmark._core.operations import Command, operation
-from earmark._core.rows import Locks, Tx
+from earmark._core.rows import Locks, RunFirst, Tx
 from earmark._core.values.amounts import amount_text, show_units, to_decimal
 from earmark._core.values.names import root_of
 from earmark._features.bills.calls import last_billed_days
@@ -81,7 +82,8 @@ def reconcile(command: Reconcile, tx: Tx) -> Reconciliation:
     """Import the totals of bills, replacing what was imported for them before."""
     home = find_envelope(tx, command.path)
     _check(command, home)
-    accrue_first(tx, root_of(home.path))  # Or the bill would add to the hours not yet booked.
+    if due_runs(tx, root := root_of(home.path)):  # A bill would add to hours that aren't booked.
+        raise RunFirst(partial(accrue_all, root=root))
     refuse_namesakes(tx, home, command.statements)
     steps = plan_steps(tx, home, command.statements, is_forced=command.replace)
     matcher = Matcher(tx, home, [step.statement for step in steps])
