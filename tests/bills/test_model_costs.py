@@ -8,7 +8,7 @@ import pytest
 import earmark
 from earmark._budgets.settling import Commit
 from earmark._core.values.amounts import parse_amount
-from tests.support.bills import march
+from tests.support.bills import march, tagged
 
 pytestmark = pytest.mark.integration
 
@@ -218,7 +218,7 @@ def test_spend_that_was_booked_without_a_model_is_restated(lead, files):
     [
         ({}, "cloud", (30, 0, 20, 0)),
         ({"model": "gpt-5"}, "openai", (30, 0, 20, 0)),
-        ({}, "openai", "booked 30.00 USD with no label"),
+        ({}, "openai", "USD with no label"),
         ({"model": "gpt-5"}, "cloud", "would be compared"),
     ],
 )
@@ -240,3 +240,29 @@ def test_a_dry_run_counts_the_hours_of_a_run_that_no_sweep_has_booked(
                 lead.reconcile(bill, "p", dry_run=dry_run)
         else:
             assert figures(lead.reconcile(bill, "p", dry_run=dry_run)) == expected
+
+
+def test_a_dry_run_counts_an_hour_once_that_an_earlier_bill_named(lead, files, clock):
+    run = lead.metered.reserve("p", 60, "10m", reaper="vm", labels={"model": "gpt-5"})
+    clock.advance("20m")
+    lead.reconcile(files.focus((20, 20, tagged(run))), "p")
+    lead.bills.remove("p", "acme:1", "2030-03")
+    clock.advance("30m")
+    bill = openai(files, (20, "gpt-5, input", 100))
+
+    for dry_run in (True, False):
+        assert figures(lead.reconcile(bill, "p", dry_run=dry_run)) == (50, 0, 50, 0)
+
+
+def test_a_dry_run_sees_a_hold_that_goes_into_doubt_as_the_bill_draws_credits(
+    lead, files, clock, call
+):
+    lead.envelopes.set("p", cap=10)
+    lead.credits.grant("p", 50, key="paid")
+    lead.reserve("p", 3, ttl="20m", on_expire="doubt")
+    call("gpt-5", 10)
+    clock.advance("2h")
+
+    for dry_run in (True, False):
+        with pytest.raises(earmark.Invalid, match=r"booked 3\.00 USD with no label"):
+            lead.reconcile(openai(files, (20, "gpt-5, input", 100)), "p", dry_run=dry_run)

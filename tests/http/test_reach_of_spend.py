@@ -543,3 +543,19 @@ def test_a_bill_reaches_no_further_in_another_tree_that_counts_its_hold(admin, h
     with takes_others_room("u"):
         bill = files.focus((TODAY, 23, tagged(hold)), period="2030-04")
         holder_of("manage:t").reconcile(bill, "t")
+
+
+def test_a_dry_run_knows_the_model_of_hours_that_are_wholly_unconfirmed(
+    admin, holder_of, files, clock
+):
+    holder_of("spend:t/a").metered.reserve("t/a", 5, "1h", reaper="vm", labels={"model": "gpt-5"})
+    clock.advance("10h")
+    admin.sweep()
+    clock.advance("3d")
+    header = ["start_time", "line_item", "amount_value", "amount_currency", "organization_id"]
+    midnight = clock.now.replace(hour=0, minute=0)
+    bill = files.table(header, [int(midnight.timestamp()), "gpt-5, input", 100, "usd", "org-1"])
+
+    for dry_run in (True, False):
+        outcome = admin.reconcile(bill, "t", dry_run=dry_run)
+        assert (outcome.matched, outcome.outside) == (0, 100)

@@ -148,7 +148,7 @@ def catch_up_with_runs(tx: Tx, root: str) -> list[Booked]:
 
 
 def _book_runs(tx: Tx, roots: set[str]) -> None:
-    """Once, and with all their `_trees_of_reach`, so that no figure depends on the tree asked."""
+    """Once. Pass their `_trees_of_reach` too, so that no figure depends on the tree asked."""
     booked = booked_runs(tx)
     roots = roots - booked.keys()
     booked |= {root: [] for root in roots}

@@ -54,24 +54,22 @@ class _RestatedSpend(Lookup[_Booked], frozen=True):
     until: Micros
 
 
-def restated_spend(tx: Tx, path: str, since: Micros, until: Micros) -> list[_Booked]:
+def restated_spend(tx: Tx, path: str, since: Micros, until: Micros) -> Iterator[_Booked]:
     """Without this rule's own changes."""
-    return [
-        *tx.stream(_RestatedSpend(*root_or_branch(path), since, until)),
-        *(
-            _Booked(hold.home, hold.billed is not None, hold.granted_at, amount)
-            for hold, amount in unseen_commits(tx, path, since, until)
-        ),
-    ]
+    yield from tx.stream(_RestatedSpend(*root_or_branch(path), since, until))
+    for hold, amount in unseen_amounts(tx, path, since, until):
+        if hold.state == "committed" and not hold.card:
+            yield _Booked(hold.home, hold.billed is not None, hold.granted_at, amount)
 
 
-def unseen_commits(
+def unseen_amounts(
     tx: Tx, path: str, since: Micros, until: Micros
 ) -> Iterator[tuple[HoldRow, Units]]:
-    """The hours of runs that a dry run has booked first, which its sums from the store lack."""
-    for stored, hold in tx.unseen(HoldRow):
-        if hold and hold.actual and is_under(hold.home, path) and since <= hold.granted_at < until:
-            yield hold, hold.actual - ((stored and stored.actual) or 0)
+    """What a dry run's chores change in a sum from the store: each hold goes out, and comes in."""
+    for pair in tx.unseen(HoldRow):
+        for hold, sign in zip(pair, (-1, 1), strict=True):
+            if hold and is_under(hold.home, path) and since <= hold.granted_at < until:
+                yield hold, sign * (hold.amount if hold.actual is None else hold.actual)
 
 
 def set_usage(tx: Tx, rows: Sequence[UsageRow]) -> None:
@@ -176,7 +174,7 @@ def _restate(tx: Tx, months: set[_Month]) -> list[tuple[RestatedMonthRow, Restat
 def _rebooked(tx: Tx, month: RestatedMonthRow) -> RestatedMonthRow:
     path, span = month.envelope, (month.starts_at, month.ends_at)
     tz, booked, matched = _restating_zone(tx, path), Counter[Micros](), Counter[Micros]()
-    for spend in restated_spend(tx, path, *span):
+    for spend in list(restated_spend(tx, path, *span)):
         nearest = _restating_month(tx, envelopes_down_to(tx, spend.home), spend.at)
         if nearest and nearest.envelope == path:
             (matched if spend.is_matched else booked)[noon_of(spend.at, tz)] += spend.spent

@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 from msgspec import Struct
 
 from earmark._budgets.rows import EnvelopeRow, HoldRow
-from earmark._budgets.usage.counting import unseen_commits
+from earmark._budgets.usage.counting import unseen_amounts
 from earmark._core.rows import Columns, Lookup, Scan, Tx
 from earmark._core.values.amounts import Units, show_units, to_decimal
 from earmark._core.values.names import is_under, root_of
@@ -46,19 +46,21 @@ class _PricedCalls(Lookup[_Priced], frozen=True):
 
     def sums(self, tx: Tx) -> Iterator[_Priced]:
         yield from tx.stream(self)
-        for hold, amount in unseen_commits(tx, self.path, self.since, self.until):
-            if self.selects(hold):
+        for hold, amount in unseen_amounts(tx, self.path, self.since, self.until):
+            if not hold.card and self.selects(hold):
                 yield _Priced(hold.home, hold.labels.get(self.label, ""), hold.granted_at, amount)
 
     def selects(self, hold: HoldRow) -> bool:
-        return bool(hold.labels.get(self.label))
+        is_sure = hold.state == "committed" and not (hold.estimated or hold.doubted)
+        return is_sure and bool(hold.labels.get(self.label))
 
 
 class _BookingsWithoutModel(_PricedCalls, frozen=True):
     sql_name = "bookings_without_model"
 
     def selects(self, hold: HoldRow) -> bool:
-        return not hold.labels.get(self.label) and not hold.copy_of
+        is_unbilled = hold.state in ("committed", "in_doubt") and hold.billed is None
+        return is_unbilled and not hold.copy_of and not hold.labels.get(self.label)
 
 
 class _UnsureCalls(Scan[HoldRow], frozen=True):
