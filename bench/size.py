@@ -9,6 +9,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -21,9 +22,10 @@ from earmark._budgets.queries.planning import GetBriefing
 from earmark._budgets.queries.status import ListStatuses
 from earmark._budgets.queries.tree import ListBranches
 from earmark._budgets.statements.rules import ListStatements
+from earmark._core.values.secrets import digest_of
 from earmark._features.activity.freeze_preview import PreviewFreeze
 from earmark.testing import ScratchLedger
-from tests.support.large_ledger import close_earlier_months, customer, fill
+from tests.support.large_ledger import add_dead_tokens, close_earlier_months, customer, fill
 from tests.support.ledgers import run_sql
 from tests.support.postgres import Postgres
 from tests.support.servers import serving
@@ -39,7 +41,7 @@ INDEXES = (
 LEAF, TEAM = customer(3, 1), "org/team-3"
 
 
-def calls(em, scrape):
+def calls(em, scrape, mint):
     """By name. Those that change the ledger do new work each time."""
     zones, numbers = itertools.cycle(["Asia/Tokyo", "UTC"]), itertools.count()
     spent = em.holds.list(LEAF, limit=1)[0].id
@@ -48,9 +50,9 @@ def calls(em, scrape):
     def ask(query):
         return lambda: em._link.run(em._ask(query))
 
-    def search():
+    def search(text):
         with suppress(earmark.Invalid):  # It says how far it got.
-            em.journal(text="nothing", limit=PAGE)
+            em.journal(text=text, limit=PAGE)
 
     return {
         "`status` of a customer": lambda: em.status(LEAF),
@@ -76,7 +78,9 @@ def calls(em, scrape):
         "The journal's last hour": lambda: em.journal(since="1h", limit=PAGE),
         "The journal of a rare actor": lambda: em.journal(actor="nobody", limit=PAGE),
         "The journal of a rare kind": lambda: em.journal(kind="freeze", limit=PAGE),
-        "A search for text that no event has": search,
+        "A search for text that no event has": lambda: search("nothing"),
+        "The same for text that isn't ASCII": lambda: search("néant"),
+        "Minting a token": mint,
         "What a freeze of an actor would stop": ask(PreviewFreeze("*", "before")),
         "`/metrics`": scrape,
         "The top of the dashboard's tree": ask(ListBranches(None, limit=PAGE)),
@@ -117,11 +121,23 @@ def change_zone(url, path):
     return f"{seconds:,.1f} | {statistics.median(waits):.1f} | {max(waits):.1f}"
 
 
+def minter(ledger, dead):
+    """A lead that has made so many tokens of one name before."""
+    em = ledger.connect("before")
+    secret = em.tokens.create("lead", "read:org").token
+    lead = earmark.Client(em._link.under_token(digest_of(secret)), "lead")
+    mint = partial(lead.tokens.create, "worker", "read:org")
+    mint()
+    add_dead_tokens(ledger.url, dead)
+    return mint
+
+
 def opened(cleanup, url, customers, months):
     started = time.perf_counter()
     fill(ledger := cleanup.enter_context(ScratchLedger(url)), customers, months)
     closed = [LEAF, TEAM, *(customer(5, number) for number in range(ROUNDS))]
     close_earlier_months(ledger, closed, customers)
+    mint = minter(ledger, dead=customers)
     if url.startswith("postgresql"):
         with psycopg.connect(url, autocommit=True) as db:
             db.execute("VACUUM")  # As autovacuum would have by now.
@@ -132,7 +148,7 @@ def opened(cleanup, url, customers, months):
     headers = {"Authorization": f"Bearer {server.token}"}
     http = cleanup.enter_context(httpx.Client(base_url=server.url, headers=headers, timeout=60))
     em = cleanup.enter_context(earmark.connect(url, actor="bench", timeout=60))
-    return calls(em, lambda: http.get("/metrics").raise_for_status())
+    return calls(em, lambda: http.get("/metrics").raise_for_status(), mint)
 
 
 def compare(urls, options):

@@ -5,7 +5,7 @@ from earmark._cli.connecting import send
 from earmark._core.values.secrets import digest_of, new_token
 from earmark._core.values.times import HOUR
 from earmark._features.tokens.people import SignIn
-from tests.support.ledgers import run_sql
+from tests.support.large_ledger import add_dead_tokens
 
 
 def test_a_new_token_reads_none_of_the_earlier_ones_of_its_name(tmp_path, monkeypatch, no_reports):
@@ -29,10 +29,5 @@ def test_a_new_token_reads_none_of_the_earlier_ones_of_its_name(tmp_path, monkey
         secret = em.tokens.create("lead", "read:p").token
         lead = earmark.Client(em._link.under_token(digest_of(secret)), "lead")
         few = cost()
-        run_sql(
-            url,
-            """WITH RECURSIVE copies(n) AS (SELECT 1 UNION SELECT n + 1 FROM copies WHERE n < 500)
-            INSERT INTO tokens SELECT id || n, digest, actor, allow, note, ancestors, delegations,
-                created_by, created_at, 1, NULL FROM tokens, copies""",
-        )
+        add_dead_tokens(url, 500)
         assert 0 < cost() < few + 500

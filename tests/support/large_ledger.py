@@ -120,3 +120,13 @@ def _copy(url, table, count):
         months = run_sql(url, "SELECT min(seq), max(seq) FROM journal GROUP BY at ORDER BY at")
         parts = [f"{copy} AND seq BETWEEN {a} AND {b} ORDER BY n, seq" for a, b in months]
     _run_in_bulk(url, parts if table == "journal" else [copy])
+
+
+def add_dead_tokens(url, count):
+    """So many expired copies of each token."""
+    run_sql(
+        url,
+        f"""WITH RECURSIVE copies(n) AS (SELECT 1 UNION SELECT n + 1 FROM copies WHERE n < {count})
+        INSERT INTO tokens SELECT id || n, digest, actor, allow, note, ancestors, delegations,
+            created_by, created_at, created_at, NULL FROM tokens, copies""",
+    )
