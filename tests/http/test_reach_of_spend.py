@@ -268,17 +268,18 @@ def test_a_run_reaches_only_as_far_as_others_have_left(admin, holder_of, clock, 
 
 
 @pytest.fixture
-def overrun(admin, holder_of, clock):
-    """A token's run and an admin's, in trees of their own, both count in a third."""
+def overrun(admin, holder_of, clock, admins_tree):
+    """A token's run and an admin's both count in `shared`."""
     admin.envelopes.set("t", cap=None)
     admin.envelopes.set("shared", cap=100)
     admin.envelopes.set("other", also=["shared"])
     admin.envelopes.set("t/free", also=["shared"])
-    admin.metered.reserve("other", 4, "30m", reaper="nobody")
+    admin.metered.reserve(admins_tree, 4, "30m", reaper="nobody")
     holder_of("spend:t/free").metered.reserve("t/free", 10, "90m", reaper="nobody")
     clock.advance("20h")
 
 
+@pytest.mark.parametrize("admins_tree", ["shared", "other"])
 def test_queries_of_either_tree_foresee_the_reach_that_a_sweep_of_the_shared_one_gives_a_run(
     admin, overrun
 ):
@@ -289,6 +290,7 @@ def test_queries_of_either_tree_foresee_the_reach_that_a_sweep_of_the_shared_one
         assert [admin.status(x).unconfirmed for x in ("t", "shared")] == [170, 0]
 
 
+@pytest.mark.parametrize("admins_tree", ["other"])
 def test_a_trees_sweep_waits_for_no_other_trees_run_and_vouches_for_the_room_then_left(
     admin, overrun
 ):
