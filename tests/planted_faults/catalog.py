@@ -133,6 +133,24 @@ _BUDGETS_AND_ENGINE = [
         "",
     ),
     Fault(
+        "a-backlog-keeps-its-place",
+        [Swap("Engine._run", "LongWait", returns(None))],
+        "failures/test_backlog.py",
+        "keeps_its_place",
+    ),
+    Fault(
+        "no-wait-for-a-needless-lock",
+        [Swap("Engine._run", "worth_waiting_until", returns(float("inf")))],
+        "failures/test_backlog.py",
+        "only_timed_out",
+    ),
+    Fault(
+        "one-thread-in-the-queue",
+        [Swap("Pool.use", "holds_every_lock", returns(False))],
+        "failures/test_backlog.py",
+        "one_thread",
+    ),
+    Fault(
         "give-back-on-cancel",
         [Skip("Link._wound_up", "_give_back")],
         "failures/test_cancellation.py",

@@ -17,6 +17,7 @@ from earmark._core.engine.lanes import ANY_TREE, Lane, Line
 from earmark._core.engine.pool import Pool
 from earmark._core.engine.prefetch import Prefetches
 from earmark._core.engine.transaction import Transaction, Workspace
+from earmark._core.engine.waiting import LongWait
 from earmark._core.operations import SLOW_SECONDS, Query
 from earmark._core.rows import Caller, RunFirst, Tx, reused_request
 from earmark._core.stores.base import (
@@ -207,16 +208,20 @@ class Engine:
         return self._heartbeats if queue == "heartbeat" else self._main
 
     def _run(self, jobs: list[Job[Any]], lane: Lane) -> None:
-        pause, collisions = 0.0, 0
+        pause, collisions, wait = 0.0, 0, None
         while jobs := self._still_wanted(jobs):
-            batch = Batch(jobs, self._prefetches, self._guesses, self.friction, self.ledger_id)
+            batch = Batch(
+                jobs, self._prefetches, self._guesses, self.friction, self.ledger_id, wait
+            )
             try:
                 header = self._pool.use(
                     partial(batch.run, waits_for_locks=lane.waits_for_locks), batch.deadline
                 )
             except Blocked:
                 mark(jobs, _LOCKED, resent=False)
-                jobs = jobs if lane.waits_for_locks else self._move_blocked_aside(batch, jobs)
+                taken = self._taken(batch)
+                wait = LongWait(batch.worth_waiting_until(taken), self._still_wanted)
+                jobs = jobs if lane.waits_for_locks else self._move_blocked_aside(batch, taken)
             except Collision:
                 if (collisions := collisions + 1) > _MAX_COLLISIONS:
                     return self._fail_or_split(jobs, lane, reused_request())
@@ -232,8 +237,7 @@ class Engine:
                 self._heard(header)
                 if left_over := batch.left_over:
                     lane.put_back(left_over)
-                    jobs = jobs[: -len(left_over)]
-                finish(job for job in jobs if job not in batch.put_off)
+                finish(batch.decided)
                 for job in batch.put_off:
                     job.deadline = time.monotonic() + self.timeout  # The store does answer.
                     lane.add(job)
@@ -268,12 +272,14 @@ class Engine:
             failure.__cause__ = error
             fail(jobs, failure)
 
-    def _move_blocked_aside(self, batch: Batch, jobs: list[Job[Any]]) -> list[Job[Any]]:
-        """Jobs behind a taken lock wait in a lane of their own. Returns the others."""
+    def _taken(self, batch: Batch) -> set[str]:
         try:
-            taken = self._pool.use(lambda c: c.taken(batch.locks(), batch.deadline), batch.deadline)
+            return self._pool.use(lambda c: c.taken(batch.locks(), batch.deadline), batch.deadline)
         except Exception:
-            return jobs  # The next try meets the same trouble, and deals with it.
+            return set()  # The next try meets the same trouble, and deals with it.
+
+    def _move_blocked_aside(self, batch: Batch, taken: set[str]) -> list[Job[Any]]:
+        """Jobs behind a taken lock wait in a lane of their own. Returns the others."""
         free = []
         for job, lock in batch.needing(taken):
             if lock is None:

@@ -2,10 +2,11 @@
 
 import threading
 from collections.abc import Callable
+from math import inf
 from typing import TypeVar
 
 from earmark._core.engine.forks import watch_forks
-from earmark._core.stores.base import Connection, Interrupted, Store
+from earmark._core.stores.base import Blocked, Connection, Interrupted, Store
 
 T = TypeVar("T")
 
@@ -22,7 +23,7 @@ class Pool:
         watch_forks(self)
 
     def use(self, work: Callable[[Connection], T], deadline: float) -> T:
-        """Run `work`, which must end its transaction. If it raises, its connection is closed."""
+        """Run `work`, which must end its transaction. A connection that failed is closed."""
         spare: list[Connection] = []
         borrower = threading.get_ident()
         try:
@@ -34,10 +35,14 @@ class Pool:
             connection = connection or self._store.connect(deadline)
             spare.append(connection)
             result = work(connection)
-            with self._lock:
-                if len(self._idle) < _MAX_IDLE and not self._closed:
-                    self._idle.append(spare.pop())
+            self._give_back(spare, most=_MAX_IDLE)
             return result
+        except Blocked:
+            if spare and spare[0].holds_every_lock():
+                # Closed, it would still keep a thread in the file's queue. The next wait uses that.
+                spare[0].rollback()
+                self._give_back(spare, most=inf)
+            raise
         except Interrupted:
             self._close_idle()  # What cut this one has likely cut them all.
             raise
@@ -67,6 +72,11 @@ class Pool:
         with self._lock:
             self._forking = False
             self._changed.notify_all()
+
+    def _give_back(self, spare: list[Connection], most: float) -> None:
+        with self._lock:
+            if len(self._idle) < most and not self._closed:
+                self._idle.append(spare.pop())
 
     def _new_locks(self) -> None:
         # Entered directly: Ctrl-C inside a Condition's own __enter__ would leave it taken.

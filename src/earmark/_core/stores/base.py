@@ -126,7 +126,7 @@ class Connection(Protocol):
         """
 
     def allow_until(self, deadline: float) -> None:
-        """Give a transaction that has begun more time."""
+        """Move the deadline of a transaction that has begun."""
 
     def holds_every_lock(self) -> bool: ...
 
