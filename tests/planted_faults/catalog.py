@@ -50,7 +50,7 @@ _BUDGETS_AND_ENGINE = [
     ),
     Fault(
         "resend-joins-no-first-try",
-        [Wrap("_may_join", returns(True))],
+        [Wrap("_resend_mark", returns(""))],
         "http/test_idempotency.py",
         "overtook",
     ),
@@ -420,6 +420,12 @@ _SERVER = [
         [Swap("Api._many", "PENDING_AFTER_SECONDS", always(None))],
         "http/test_between_client_and_server.py",
         "no_neighbour",
+    ),
+    Fault(
+        "a-pending-call-is-heard",
+        [Force("Resends.start_or_join", "_expected", False)],
+        "http/test_pending_calls.py",
+        "until_the_caller",
     ),
     Fault(
         "remote-after-fork",

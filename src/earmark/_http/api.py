@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections import OrderedDict
 from contextlib import AbstractAsyncContextManager
 from hashlib import blake2b
 from typing import Any
@@ -15,7 +14,6 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from earmark._core.access.tokens import CreateToken
 from earmark._core.client.backoff import obstacle_in
-from earmark._core.engine.engine import MAX_WAITING
 from earmark._core.engine.jobs import Idempotency, Job
 from earmark._core.rows import Caller, UsedUp
 from earmark._core.values.amounts import encode_json
@@ -35,6 +33,7 @@ from earmark._http.context import Context
 from earmark._http.exchange import answered, decoded, header, problem_for, query_fields, refused
 from earmark._http.ledger import TooFast
 from earmark._http.rate_limit import BYTES_PER_CALL
+from earmark._http.resends import Resends
 from earmark._http.routes import ROUTES
 from earmark.errors import EarmarkError, Invalid, NotFound, Refused
 
@@ -49,8 +48,7 @@ class Api:
 
     def __init__(self, others: ASGIApp, context: Context) -> None:
         self._others, self._context, self._ledger = others, context, context.ledger
-        self._under_way: dict[str, Job[Any]] = {}
-        self._told_to_ask_again: OrderedDict[str, None] = OrderedDict()
+        self._resends = Resends(context.ledger)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         before, _, name = scope.get("path", "").partition("/v1/")
@@ -156,10 +154,10 @@ class Api:
                 if stop and route.operation.queue != "stop":  # The stop must come first.
                     await asyncio.wait([stop.waiter])
                     stop = None
-                outcomes.append(
-                    await self._begin(route, call, caller, begun, alone=len(calls) == 1)
-                )
-                stop = outcomes[-1] if route.operation.queue == "stop" else None
+                outcome = await self._begin(route, call, caller, begun, alone=len(calls) == 1)
+                outcomes.append(outcome)
+                if route.operation.queue == "stop" and isinstance(outcome, Job):
+                    stop = outcome
             except EarmarkError as error:
                 outcomes.append(error)
         jobs = [each for each in outcomes if isinstance(each, Job) and not each.finished]
@@ -169,7 +167,7 @@ class Api:
             may_pend = not is_slow and all(call.id for call in calls)
             longest_wait = PENDING_AFTER_SECONDS if may_pend else None
             await asyncio.wait([job.waiter for job in jobs], timeout=longest_wait)
-            self._expect_again([job for job in jobs if not job.finished])
+            self._resends.expect(job for job in jobs if not job.finished)
         return [_outcome(each) if isinstance(each, Job) else each for each in outcomes]
 
     async def _begin(
@@ -178,9 +176,7 @@ class Api:
         if call.actor not in (None, caller.actor):
             caller = replace(caller, actor=parse_actor(call.actor))
         id = call.id and own_request_id(call.id, caller.actor, route.name)
-        if (asked := _name_of(id, caller)) in self._told_to_ask_again:
-            del self._told_to_ask_again[asked]  # It may have been granted, and was counted then.
-        else:
+        if not self._resends.was_expected(id, caller):  # Else it was counted, and perhaps granted.
             self._context.rate_limit.admit(caller, route.operation)
         operation = route.arguments.read(call.args, "args")
         if route.is_query:
@@ -192,25 +188,10 @@ class Api:
         job = Job(operation, caller, id, call.resent)
         job.may_be_overtaken = id is not None and operation.must_not_come_late()
         job.trace = parse_traceparent(call.traceparent) or job.trace
-        same = _name_of(job.request_id, caller)
-        earlier = self._under_way.get(same)
-        if earlier and not earlier.finished and _may_join(job, earlier):
-            return earlier
-        self._under_way[same] = job
-        begun.append(job)
         seconds = call.timeout and min(call.timeout, _LONGEST_WAIT_SECONDS)
-        self._ledger.start(job, seconds).add_done_callback(lambda _: self._forget(same, job))
-        return job
-
-    def _expect_again(self, pending: list[Job[Any]]) -> None:
-        for job in pending:
-            self._told_to_ask_again[_name_of(job.request_id, job.caller)] = None
-        while len(self._told_to_ask_again) > MAX_WAITING:
-            self._told_to_ask_again.popitem(last=False)
-
-    def _forget(self, same: str, job: Job[Any]) -> None:
-        if self._under_way.get(same) is job:
-            del self._under_way[same]
+        if (outcome := self._resends.start_or_join(job, call.args, seconds)) is job:
+            begun.append(job)
+        return outcome
 
 
 _PENDING = Answer(pending=True)
@@ -218,16 +199,6 @@ _PENDING = Answer(pending=True)
 
 def _outcome(job: Job[Any]) -> Any:
     return (job.error or job.answer) if job.finished else _PENDING
-
-
-def _may_join(job: Job[Any], earlier: Job[Any]) -> bool:
-    """A first try may miss the receipt, and take what a resend did elsewhere for a repeat."""
-    return earlier.resent or not job.resent
-
-
-def _name_of(request_id: str | None, caller: Caller) -> str:
-    """Only the same token may join a job: its rights were checked for that job alone."""
-    return f"{request_id} {caller.token}"
 
 
 def _route(name: str) -> Route:

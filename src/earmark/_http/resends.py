@@ -1,0 +1,73 @@
+"""What a server remembers of the calls in batches, so that a resend learns how its call ended."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Iterable
+from hashlib import blake2b
+from typing import Any
+
+import msgspec
+
+from earmark._core.engine.engine import MAX_WAITING
+from earmark._core.engine.jobs import Job
+from earmark._core.rows import Caller
+from earmark._http.ledger import Ledger
+from earmark.errors import Unavailable
+
+KEPT_SECONDS = 5
+"""Time for a load balancer to bring a caller back, by way of ten other servers."""
+
+
+class Resends:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._under_way: dict[str, Job[Any]] = {}
+        self._expected: OrderedDict[str, None] = OrderedDict()
+        self._unheard: dict[str, Any] = {}
+
+    def expect(self, pending: Iterable[Job[Any]]) -> None:
+        for job in pending:
+            self._expected[_call_of(job.request_id, job.caller)] = None
+        while len(self._expected) > MAX_WAITING:
+            self._expected.popitem(last=False)
+
+    def was_expected(self, request_id: str | None, caller: Caller) -> bool:
+        """True once for each answer of `pending`."""
+        if is_expected := (call := _call_of(request_id, caller)) in self._expected:
+            del self._expected[call]
+        return is_expected
+
+    def start_or_join(self, job: Job[Any], args: dict[str, Any], timeout: float | None) -> Any:
+        """The job, or else an equal one that is under way, or the outcome of one."""
+        call = _call_of(job.request_id, job.caller)
+        name = call + _resend_mark(job, args)
+        if name in self._unheard:
+            return self._unheard.pop(name)
+        if (earlier := self._under_way.get(name)) and not earlier.finished:
+            return earlier
+
+        def ended(_: object) -> None:
+            if self._under_way.get(name) is job:
+                del self._under_way[name]
+            # Its caller is asking another server, where the call would take as long again.
+            if name != call and call in self._expected and not isinstance(job.error, Unavailable):
+                self._unheard[name] = job.error or job.answer
+                asyncio.get_running_loop().call_later(KEPT_SECONDS, self._unheard.pop, name, None)
+
+        self._under_way[name] = job
+        self._ledger.start(job, timeout).add_done_callback(ended)
+        return job
+
+
+def _call_of(request_id: str | None, caller: Caller) -> str:
+    """Only the same token may join a job: its rights were checked for that job alone."""
+    return f"{request_id} {caller.token}"
+
+
+def _resend_mark(job: Job[Any], args: dict[str, Any]) -> str:
+    """A resend joins only another resend, with the same arguments.
+
+    A first try may miss the receipt, and take what a resend did elsewhere for a repeat. The spool
+    sends a refused booking again with another date.
+    """
+    return blake2b(msgspec.json.encode(args), digest_size=16).hexdigest() if job.resent else ""
