@@ -8,7 +8,7 @@ import pytest
 import earmark
 from earmark._budgets.settling import Commit
 from earmark._core.values.amounts import parse_amount
-from tests.support.bills import march, tagged
+from tests.support.bills import OPENAI, march, tagged
 
 pytestmark = pytest.mark.integration
 
@@ -29,8 +29,7 @@ def openai(files, *lines):
         [int(datetime(2030, 3, day, tzinfo=UTC).timestamp()), item, cost, "usd", "org-1"]
         for day, item, cost in lines
     )
-    header = ["start_time", "line_item", "amount_value", "amount_currency", "organization_id"]
-    return files.table(header, *rows)
+    return files.table(OPENAI, *rows)
 
 
 def anthropic(files, *lines):

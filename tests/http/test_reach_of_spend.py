@@ -12,7 +12,7 @@ from earmark._budgets.sweeping import Sweep
 from earmark._cli.connecting import send
 from earmark._core.stores.addresses import store_at
 from earmark._features.maintenance.pruning_plan import SHORTEST_AGE, prune
-from tests.support.bills import Files, tagged
+from tests.support.bills import OPENAI, Files, tagged
 from tests.support.http_api import HttpApi
 
 HUGE = 10**15
@@ -554,9 +554,8 @@ def test_a_dry_run_knows_the_model_of_hours_that_are_wholly_unconfirmed(
     clock.advance("10h")
     admin.sweep()
     clock.advance("3d")
-    header = ["start_time", "line_item", "amount_value", "amount_currency", "organization_id"]
     midnight = clock.now.replace(hour=0, minute=0)
-    bill = files.table(header, [int(midnight.timestamp()), "gpt-5, input", 100, "usd", "org-1"])
+    bill = files.table(OPENAI, [int(midnight.timestamp()), "gpt-5, input", 100, "usd", "org-1"])
 
     for dry_run in (True, False):
         outcome = admin.reconcile(bill, "t", dry_run=dry_run)

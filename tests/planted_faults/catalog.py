@@ -641,7 +641,7 @@ _CONTRACTS = [
     ),
     Fault("also-of-the-named", [Wrap("_add same_tree", result(lambda templates: []))]),
     Fault("copies-after-a-chore", [Swap("run_chore", "follow_up", NO_OP)]),
-    Fault("runs-in-other-trees", [Swap("_counts_in", "also", always(()))]),
+    Fault("runs-in-other-trees", [Swap("MeteredRow.roots", "also", always(()))]),
     Fault("credit-key", [Swap("grant_credit", "get", NO_OP)]),
     Fault("credit-expires", [Swap("CreditRow.is_valid", "expires_at", always(None))]),
     Fault(

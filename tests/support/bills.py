@@ -24,6 +24,7 @@ CUR = [
     *("bill/BillingPeriodStartDate", "bill/InvoiceId", "bill/PayerAccountId"),
     "lineItem/CurrencyCode",
 ]
+OPENAI = ["start_time", "line_item", "amount_value", "amount_currency", "organization_id"]
 
 
 class Files:

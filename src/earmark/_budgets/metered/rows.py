@@ -7,7 +7,7 @@ from earmark._budgets.metered.results import MeteredInfo, MeteredState
 from earmark._budgets.places import Place, lock_tree, place_of, with_spend
 from earmark._core.rows import Caller, Row, Scan, Tx
 from earmark._core.values.amounts import ONE, Units, to_decimal
-from earmark._core.values.names import is_under, root_of
+from earmark._core.values.names import root_of
 from earmark._core.values.times import HOUR, SECOND, Micros, maybe_datetime, to_datetime
 from earmark.errors import NotFound
 
@@ -155,7 +155,7 @@ class OpenMetered(Scan[MeteredRow], frozen=True):
     root: str | None
 
     def matches(self, row: MeteredRow, now: Micros) -> bool:
-        return row.state in OPEN and (self.root is None or _counts_in(row, self.root))
+        return row.state in OPEN and (self.root is None or self.root in row.roots)
 
 
 class DueMetered(Scan[MeteredRow], frozen=True, cache_hash=True):
@@ -169,11 +169,7 @@ class DueMetered(Scan[MeteredRow], frozen=True, cache_hash=True):
     root: str
 
     def matches(self, row: MeteredRow, now: Micros) -> bool:
-        return row.state in OPEN and row.due_at <= now and _counts_in(row, self.root)
-
-
-def _counts_in(row: MeteredRow, root: str) -> bool:
-    return row.root == root or any(is_under(path, root) for path in row.also)
+        return row.state in OPEN and row.due_at <= now and self.root in row.roots
 
 
 def labels_of(row: MeteredRow) -> dict[str, str]:
