@@ -98,3 +98,29 @@ def test_a_claim_begins_with_a_whole_lease(lead, clock, heard_late, way, leases)
 def test_a_claim_that_another_has_taken_meanwhile_is_not_handed_out(lead, heard_late):
     with pytest.raises(earmark.Taken, match="taken by lead"):
         heard_late(TAKERS["claim"], 1.1, lambda: lead.claim("ticket"))
+
+
+@pytest.mark.parametrize("leases", [0.9, 1.1])
+def test_a_loan_begins_with_a_whole_lease(lead, clock, heard_late, leases):
+    async def borrow(em):
+        async with em.credential("mailer", lease=LEASE):
+            clock.advance(0.9 * LEASE)
+            return lead.credentials.get("mailer").versions[0].borrowers
+
+    lead.credentials.put("mailer", "sk-1")
+
+    assert heard_late(borrow, leases) == ("agent",)
+
+
+def test_a_loan_whose_key_was_revoked_meanwhile_is_not_handed_out(lead, heard_late):
+    def rotate():
+        lead.credentials.rotate("mailer", "sk-2", probe=bool, revoke=revoked.append, wait=0)
+
+    async def borrow(em):
+        async with em.credential("mailer", lease=LEASE) as key:
+            return key.secret
+
+    revoked = []
+    lead.credentials.put("mailer", "sk-1")
+
+    assert (heard_late(borrow, 1.1, rotate), revoked) == ("sk-2", ["sk-1"])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
@@ -10,7 +11,7 @@ from typing import Any, Generic, TypeVar
 from earmark._core.client.backoff import parse_wait
 from earmark._core.client.flows import Call, Flow, NeverCalled
 from earmark._core.client.handles import AsyncHandle, BlockingHandle, Handle
-from earmark._core.client.heartbeat import Renewal
+from earmark._core.client.heartbeat import MAX_LATE_GRANTS, Renewal, always_late, is_late
 from earmark._core.client.link import Link
 from earmark._core.client.sync_async import Acting, client_method, scoped_operation
 from earmark._core.engine.jobs import new_request_id
@@ -24,6 +25,16 @@ from earmark._features.credentials.results import Rejection
 from earmark.errors import InProgress, Invalid, NotDone, Unavailable
 
 _TRIES_TO_STORE = 6
+
+
+def _borrow(send: Callable[[Any], Flow[Any]], command: Borrow) -> Flow[Loan]:
+    """A loan that is heard of late is renewed first, as a rotation may have revoked its key."""
+    for _ in range(MAX_LATE_GRANTS):
+        asked_at = time.monotonic()
+        loan: Loan = yield from send(command)
+        if not is_late(asked_at, command.lease) or (yield from send(RenewLoan(loan.name, loan.id))):
+            return loan
+    raise always_late(command.name)
 
 
 class CredentialHandle(Handle):
@@ -140,7 +151,7 @@ class CredentialHandle(Handle):
         self._renewal: Renewal | None = self._link.keep_renewing(renew, self._actor, self._lease)
 
     def _move_on(self) -> Flow[None]:
-        current = yield from self._send(Borrow(self.name, self._lease))
+        current = yield from _borrow(self._send, Borrow(self.name, self._lease))
         yield from self._end_loan()
         self._keep(current)
         if self._is_released:  # Perhaps just now, while a cancelled call was being wound up.
@@ -192,5 +203,5 @@ class BorrowingCalls(Acting, Generic[K]):
             EarmarkError: Any call can raise `Invalid`, `Forbidden` or `Unavailable`.
         """
         command = Borrow(parse_name(name), parse_lease(lease))
-        loan = yield from self._send(command)
+        loan = yield from _borrow(self._send, command)
         return self._credential(self._link, self._actor, loan, command.lease)
