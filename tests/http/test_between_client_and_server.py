@@ -158,6 +158,19 @@ def test_only_a_call_that_can_be_sent_again_is_left_pending(api, token, operator
 
 
 @on_sqlite
+def test_a_resend_without_a_date_does_not_join_one_that_is_refused_for_its_date(
+    api, token, operator
+):
+    undated = {"op": "book", "args": {"envelope": "p", "amount": 5}, "id": "a" * 32, "resent": True}
+    dated = undated | {"args": undated["args"] | {"at": "2099-01-01T00:00:00Z"}}
+    with stalled_commits():
+        for call in (dated, undated):
+            assert api.batch(call).json()["answers"][0]["pending"]
+    api.answer("book", {"envelope": "p", "amount": 1})  # It ends after those.
+    assert operator.status("p").spent == 6
+
+
+@on_sqlite
 def test_large_calls_at_once_are_split_to_fit(connect, token):
     em = connect(token)
     with stalled_commits() as wait_for_stall:

@@ -154,10 +154,10 @@ class Api:
                 if stop and route.operation.queue != "stop":  # The stop must come first.
                     await asyncio.wait([stop.waiter])
                     stop = None
-                outcome = await self._begin(route, call, caller, begun, alone=len(calls) == 1)
-                outcomes.append(outcome)
-                if route.operation.queue == "stop" and isinstance(outcome, Job):
-                    stop = outcome
+                outcomes.append(
+                    await self._begin(route, call, caller, begun, alone=len(calls) == 1)
+                )
+                stop = outcomes[-1] if route.operation.queue == "stop" else None
             except EarmarkError as error:
                 outcomes.append(error)
         jobs = [each for each in outcomes if isinstance(each, Job) and not each.finished]
@@ -189,9 +189,9 @@ class Api:
         job.may_be_overtaken = id is not None and operation.must_not_come_late()
         job.trace = parse_traceparent(call.traceparent) or job.trace
         seconds = call.timeout and min(call.timeout, _LONGEST_WAIT_SECONDS)
-        if (outcome := self._resends.start_or_join(job, call.args, seconds)) is job:
+        if (answering := self._resends.start_or_join(job, call.args, seconds)) is job:
             begun.append(job)
-        return outcome
+        return answering
 
 
 _PENDING = Answer(pending=True)

@@ -1,6 +1,5 @@
-"""What a server remembers of the calls in batches, so that a resend learns how its call ended."""
+"""What a server remembers of the calls in batches, so that a resend can join its call."""
 
-import asyncio
 from collections import OrderedDict
 from collections.abc import Iterable
 from hashlib import blake2b
@@ -12,10 +11,6 @@ from earmark._core.engine.engine import MAX_WAITING
 from earmark._core.engine.jobs import Job
 from earmark._core.rows import Caller
 from earmark._http.ledger import Ledger
-from earmark.errors import Unavailable
-
-KEPT_SECONDS = 5
-"""Time for a load balancer to bring a caller back, by way of ten other servers."""
 
 
 class Resends:
@@ -23,7 +18,6 @@ class Resends:
         self._ledger = ledger
         self._under_way: dict[str, Job[Any]] = {}
         self._expected: OrderedDict[str, None] = OrderedDict()
-        self._unheard: dict[str, Any] = {}
 
     def expect(self, pending: Iterable[Job[Any]]) -> None:
         for job in pending:
@@ -37,26 +31,18 @@ class Resends:
             del self._expected[call]
         return is_expected
 
-    def start_or_join(self, job: Job[Any], args: dict[str, Any], timeout: float | None) -> Any:
-        """The job, or else an equal one that is under way, or the outcome of one."""
-        call = _call_of(job.request_id, job.caller)
-        name = call + _resend_mark(job, args)
-        if name in self._unheard:
-            return self._unheard.pop(name)
+    def start_or_join(self, job: Job[Any], args: dict[str, Any], timeout: float | None) -> Job[Any]:
+        """No outcome is kept for a later resend, as a lease or a token may end meanwhile."""
+        name = _call_of(job.request_id, job.caller) + _resend_mark(job, args)
         if (earlier := self._under_way.get(name)) and not earlier.finished:
             return earlier
-
-        def ended(_: object) -> None:
-            if self._under_way.get(name) is job:
-                del self._under_way[name]
-            # Its caller is asking another server, where the call would take as long again.
-            if name != call and call in self._expected and not isinstance(job.error, Unavailable):
-                self._unheard[name] = job.error or job.answer
-                asyncio.get_running_loop().call_later(KEPT_SECONDS, self._unheard.pop, name, None)
-
         self._under_way[name] = job
-        self._ledger.start(job, timeout).add_done_callback(ended)
+        self._ledger.start(job, timeout).add_done_callback(lambda _: self._forget(name, job))
         return job
+
+    def _forget(self, name: str, job: Job[Any]) -> None:
+        if self._under_way.get(name) is job:
+            del self._under_way[name]
 
 
 def _call_of(request_id: str | None, caller: Caller) -> str:
@@ -70,4 +56,6 @@ def _resend_mark(job: Job[Any], args: dict[str, Any]) -> str:
     A first try may miss the receipt, and take what a resend did elsewhere for a repeat. The spool
     sends a refused booking again with another date.
     """
-    return blake2b(msgspec.json.encode(args), digest_size=16).hexdigest() if job.resent else ""
+    if not job.resent:
+        return ""
+    return blake2b(msgspec.json.encode(args, order="sorted"), digest_size=16).hexdigest()
