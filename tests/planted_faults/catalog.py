@@ -133,16 +133,16 @@ _BUDGETS_AND_ENGINE = [
         "",
     ),
     Fault(
-        "a-backlog-keeps-its-place",
-        [Swap("Engine._run", "LongWait", returns(None))],
+        "a-backlog-gets-more-time",
+        [Swap("Lane.retry_with_more_time", "note_timeout", NO_OP)],
         "failures/test_backlog.py",
-        "keeps_its_place",
+        "busy_lock",
     ),
     Fault(
-        "no-wait-for-a-needless-lock",
-        [Swap("Engine._run", "worth_waiting_until", returns(float("inf")))],
-        "failures/test_backlog.py",
-        "only_timed_out",
+        "a-late-loan-is-renewed",
+        [Swap("_borrow", "is_late", returns(False))],
+        "failures/test_late_grants.py",
+        "loan",
     ),
     Fault(
         "one-thread-in-the-queue",
@@ -420,12 +420,6 @@ _SERVER = [
         [Swap("Api._many", "PENDING_AFTER_SECONDS", always(None))],
         "http/test_between_client_and_server.py",
         "no_neighbour",
-    ),
-    Fault(
-        "a-pending-call-is-heard",
-        [Force("Resends.start_or_join", "_expected", False)],
-        "http/test_pending_calls.py",
-        "until_the_caller",
     ),
     Fault(
         "remote-after-fork",

@@ -1,9 +1,7 @@
 """One transaction for many commands: lock, load, decide in order, write, commit."""
 
 import time
-from collections.abc import Callable, Collection
-from functools import partial
-from math import inf
+from collections.abc import Collection
 from typing import Any
 
 from earmark._core.access.gate import admit, follow_up, run_rule
@@ -14,7 +12,6 @@ from earmark._core.engine.jobs import Idempotency, Job
 from earmark._core.engine.prefetch import Prefetch, Prefetches
 from earmark._core.engine.receipts import Receipt, first_answer, keep_answer, use_up
 from earmark._core.engine.transaction import NeedsLock, Transaction, Workspace
-from earmark._core.engine.waiting import LongWait
 from earmark._core.operations import SLOW_SECONDS, Command
 from earmark._core.rows import (
     ANY_MARGIN,
@@ -56,12 +53,9 @@ class Batch:
         guesses: Guesses,
         friction: FrictionCounter,
         ledger_id: str,
-        long_wait: LongWait | None,
     ) -> None:
-        self._friction, self._prefetches, self._long_wait = friction, prefetches, long_wait
-        # With a guess, the wait for the locks would come after the decisions.
-        may_guess = not long_wait and all(job.command.may_guess for job in jobs)
-        self._guesses = guesses if may_guess else None
+        self._friction, self._prefetches = friction, prefetches
+        self._guesses = guesses if all(job.command.may_guess for job in jobs) else None
         self._jobs = [(job, prefetches.of(job.command, job.caller.actor)) for job in jobs]
         self._ledger_id = ledger_id
         self.deadline = min(job.deadline for job in jobs)
@@ -69,10 +63,6 @@ class Batch:
         """The jobs to decide in a later batch."""
         self.may_have_landed = False
         self._reached, self._slice_ends_at = len(jobs), 0.0
-
-    @property
-    def decided(self) -> list[Job[Any]]:
-        return [job for job, _ in self._jobs[: self._reached] if job not in self.put_off]
 
     @property
     def left_over(self) -> list[Job[Any]]:
@@ -134,16 +124,6 @@ class Batch:
             for job, prefetch in self._jobs
         ]
 
-    def worth_waiting_until(self, taken: set[str]) -> float:
-        """Until no job is left that needs one of these locks, since the others may then go on."""
-        now, locks = time.monotonic(), self.locks()
-        last: dict[str, float] = {}
-        for job, prefetch in self._jobs:
-            for name, exclusive in _locks_of(job, prefetch) if job.deadline > now else ():
-                if name in taken and exclusive == locks.get(name):
-                    last[name] = max(last.get(name, now), job.deadline)
-        return min(last.values(), default=inf)
-
     def _begin(
         self, connection: Connection, waits_for_locks: bool
     ) -> tuple[Workspace, Loaded | None]:
@@ -169,12 +149,9 @@ class Batch:
         guess = self._guesses.make(keys, scans) if self._guesses else None
         trusted = guess if self._guesses and self._guesses.are_trusted else None
         started = time.monotonic()
-        begin = partial(connection.begin, locks or {}, keys, scans, waits_for_locks=waits_for_locks)
-        if self._long_wait and len(self._jobs) > 1:
-            loaded = self._wait_long(begin, self._long_wait)
-            connection.allow_until(self.deadline)
-        else:
-            loaded = begin(self.deadline, guess=trusted)
+        loaded = connection.begin(
+            locks or {}, keys, scans, self.deadline, waits_for_locks=waits_for_locks, guess=trusted
+        )
         if loaded.waited_for:
             self._count_wait(loaded.waited_for, time.monotonic() - started)
         loaded.header.check_same(self._ledger_id)
@@ -185,19 +162,6 @@ class Batch:
         if guess:
             space.is_guessed, space.margin = loaded is guess, ANY_MARGIN
         return space, guess
-
-    def _wait_long(self, begin: Callable[[float], Loaded], wait: LongWait) -> Loaded:
-        jobs = [job for job, _ in self._jobs]
-        until = min(max(wait.until, self.deadline), max(job.deadline for job in jobs))
-        try:
-            with wait.timing_out(jobs):
-                loaded = begin(until)
-        finally:
-            self._jobs = [(job, prefetch) for job, prefetch in self._jobs if not job.finished]
-            self.deadline = min((job.deadline for job, _ in self._jobs), default=until)
-        if not self._jobs:
-            raise Blocked
-        return loaded
 
     def _count_wait(self, taken: Collection[str], seconds: float) -> None:
         cause: Cause = "file" if WHOLE_STORE in taken else "lock"

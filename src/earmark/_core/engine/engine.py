@@ -17,7 +17,6 @@ from earmark._core.engine.lanes import ANY_TREE, Lane, Line
 from earmark._core.engine.pool import Pool
 from earmark._core.engine.prefetch import Prefetches
 from earmark._core.engine.transaction import Transaction, Workspace
-from earmark._core.engine.waiting import LongWait
 from earmark._core.operations import SLOW_SECONDS, Query
 from earmark._core.rows import Caller, RunFirst, Tx, reused_request
 from earmark._core.stores.base import (
@@ -146,14 +145,13 @@ class Engine:
 
     def after_fork(self, *, in_child: bool) -> None:
         if in_child:  # The parent's jobs and threads are the parent's.
-            self._main = Lane(self._run, self._line_of, waits_for_locks=False)
-            self._heartbeats = Lane(self._run, self._line_of, waits_for_locks=False)
+            lane = partial(Lane, self._run, self._still_wanted)
+            self._main = lane(self._line_of, waits_for_locks=False)
+            self._heartbeats = lane(self._line_of, waits_for_locks=False)
             # By the token itself, or a worker could crowd out the lead that is revoking it.
-            self._stops = Lane(
-                self._run, lambda job: (job.caller.token, ANY_TREE), waits_for_locks=True
-            )
+            self._stops = lane(lambda job: (job.caller.token, ANY_TREE), waits_for_locks=True)
             self.friction.forget()
-            self._slow = Lane(self._run, self._line_of, waits_for_locks=True, batch_size=1)
+            self._slow = lane(self._line_of, waits_for_locks=True, batch_size=1)
             self._side_lanes: dict[str, Lane] = {}
             self._routing = threading.Lock()
             # Unlike a Semaphore, this has no lock that Ctrl-C could leave taken.
@@ -208,20 +206,16 @@ class Engine:
         return self._heartbeats if queue == "heartbeat" else self._main
 
     def _run(self, jobs: list[Job[Any]], lane: Lane) -> None:
-        pause, collisions, wait = 0.0, 0, None
+        pause, collisions = 0.0, 0
         while jobs := self._still_wanted(jobs):
-            batch = Batch(
-                jobs, self._prefetches, self._guesses, self.friction, self.ledger_id, wait
-            )
+            batch = Batch(jobs, self._prefetches, self._guesses, self.friction, self.ledger_id)
             try:
                 header = self._pool.use(
                     partial(batch.run, waits_for_locks=lane.waits_for_locks), batch.deadline
                 )
             except Blocked:
                 mark(jobs, _LOCKED, resent=False)
-                taken = self._taken(batch)
-                wait = LongWait(batch.worth_waiting_until(taken), self._still_wanted)
-                jobs = jobs if lane.waits_for_locks else self._move_blocked_aside(batch, taken)
+                jobs = jobs if lane.waits_for_locks else self._move_blocked_aside(batch, jobs)
             except Collision:
                 if (collisions := collisions + 1) > _MAX_COLLISIONS:
                     return self._fail_or_split(jobs, lane, reused_request())
@@ -237,11 +231,14 @@ class Engine:
                 self._heard(header)
                 if left_over := batch.left_over:
                     lane.put_back(left_over)
-                finish(batch.decided)
+                    jobs = jobs[: -len(left_over)]
+                finish(job for job in jobs if job not in batch.put_off)
                 for job in batch.put_off:
                     job.deadline = time.monotonic() + self.timeout  # The store does answer.
                     lane.add(job)
                 break
+            if time.monotonic() >= batch.deadline:
+                return lane.retry_with_more_time(jobs)
         return None
 
     def _still_wanted(self, jobs: list[Job[Any]]) -> list[Job[Any]]:
@@ -272,14 +269,12 @@ class Engine:
             failure.__cause__ = error
             fail(jobs, failure)
 
-    def _taken(self, batch: Batch) -> set[str]:
-        try:
-            return self._pool.use(lambda c: c.taken(batch.locks(), batch.deadline), batch.deadline)
-        except Exception:
-            return set()  # The next try meets the same trouble, and deals with it.
-
-    def _move_blocked_aside(self, batch: Batch, taken: set[str]) -> list[Job[Any]]:
+    def _move_blocked_aside(self, batch: Batch, jobs: list[Job[Any]]) -> list[Job[Any]]:
         """Jobs behind a taken lock wait in a lane of their own. Returns the others."""
+        try:
+            taken = self._pool.use(lambda c: c.taken(batch.locks(), batch.deadline), batch.deadline)
+        except Exception:
+            return jobs  # The next try meets the same trouble, and deals with it.
         free = []
         for job, lock in batch.needing(taken):
             if lock is None:
@@ -288,7 +283,7 @@ class Engine:
             with self._routing:
                 if lock not in self._side_lanes and len(self._side_lanes) >= _MAX_SIDE_LANES:
                     lock = next(iter(self._side_lanes))
-                side = Lane(self._run, self._line_of, waits_for_locks=True)
+                side = Lane(self._run, self._still_wanted, self._line_of, waits_for_locks=True)
                 self._side_lanes.setdefault(lock, side).add(job)
         return free
 

@@ -126,7 +126,7 @@ class Connection(Protocol):
         """
 
     def allow_until(self, deadline: float) -> None:
-        """Move the deadline of a transaction that has begun."""
+        """Give a transaction that has begun more time."""
 
     def holds_every_lock(self) -> bool: ...
 

@@ -112,9 +112,9 @@ class Remote:
 
     def _new_lanes(self) -> None:
         self._main, self._heartbeats, self._stops, self._slow, self._blocked = (
-            Lane(self._run, waits_for_locks=False) for _ in range(5)
+            Lane(self._run, self._still_wanted, waits_for_locks=False) for _ in range(5)
         )
-        self._limited = Lane(self._wait_out_the_limit, waits_for_locks=False)
+        self._limited = Lane(self._wait_out_the_limit, self._still_wanted, waits_for_locks=False)
 
     def _lane_for(self, job: Job[Any]) -> Lane:
         queue = job.command.operation.queue
@@ -151,6 +151,8 @@ class Remote:
             except Interrupted as error:
                 mark(jobs, str(error), resent=not isinstance(error, NeverSent))
                 pause = retry_pause(pause)
+                if time.monotonic() >= min(job.deadline for job in jobs):
+                    return lane.retry_with_more_time(jobs)
                 continue
             except Exception as error:
                 return fail(jobs, error if isinstance(error, EarmarkError) else self._odd(error))

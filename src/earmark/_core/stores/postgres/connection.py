@@ -139,8 +139,8 @@ class PostgresConnection:
         return self._loaded
 
     def allow_until(self, deadline: float) -> None:
-        self._deadline = deadline + _GRACE_SECONDS
-        self._run([(_MORE_TIME, [_millis(self._deadline - time.monotonic())])])
+        self._run([(_MORE_TIME, [_millis(deadline - time.monotonic())])])
+        self._deadline = deadline
 
     def holds_every_lock(self) -> bool:
         return False
