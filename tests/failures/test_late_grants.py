@@ -4,6 +4,7 @@ import asyncio
 import time
 from contextlib import suppress
 from datetime import timedelta
+from unittest.mock import patch
 
 import pytest
 
@@ -124,3 +125,23 @@ def test_a_loan_whose_key_was_revoked_meanwhile_is_not_handed_out(lead, heard_la
     lead.credentials.put("mailer", "sk-1")
 
     assert (heard_late(borrow, 1.1, rotate), revoked) == ("sk-2", ["sk-1"])
+
+
+def test_a_claim_that_is_lost_while_its_renewal_is_late_too_is_not_handed_out(ledger, clock, lead):
+    async def main():
+        async with earmark.aconnect(ledger.url, actor="agent") as em:
+            task = await started(em.claim("ticket", lease=LEASE))
+            until(lambda: lead.journal(actor="agent"))
+            time.sleep(0.5 * LEASE.total_seconds())
+            clock.advance(0.5 * LEASE)
+            with patch.object(em._link, "submit", wraps=em._link.submit) as submit:
+                while not (submit.called or task.done()):
+                    await asyncio.sleep(0)
+            assert submit.called
+            assert submit.call_args.args[0].wait().expires_at == clock.now + LEASE
+            time.sleep(LEASE.total_seconds())
+            clock.advance(1.1 * LEASE)
+            with lead.claim("ticket"), pytest.raises(earmark.Taken, match="taken by lead"):
+                await task
+
+    asyncio.run(main())

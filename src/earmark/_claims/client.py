@@ -6,13 +6,12 @@ import builtins
 import logging
 import re
 import secrets
-import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from itertools import islice
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar
 
 from earmark._claims.queries import GetClaim, ListClaims
 from earmark._claims.results import ClaimStatus
@@ -32,7 +31,8 @@ from earmark._claims.rules import (
 from earmark._core.client.backoff import parse_wait
 from earmark._core.client.flows import Flow
 from earmark._core.client.handles import AsyncHandle, BlockingHandle, Handle
-from earmark._core.client.heartbeat import MAX_LATE_GRANTS, Renewal, always_late, is_late
+from earmark._core.client.heartbeat import Renewal
+from earmark._core.client.late_grants import in_time
 from earmark._core.client.link import Link
 from earmark._core.client.sync_async import (
     Acting,
@@ -179,15 +179,15 @@ class _Claiming(Acting, Generic[C]):
 
     def _in_time(self, take: Callable[[], Flow[L]], terms: Terms) -> Flow[L]:
         """A grant that is heard of late is renewed first, as another may have taken over."""
-        for _ in range(MAX_LATE_GRANTS):
-            asked_at = time.monotonic()
-            lease: Any = yield from take()
-            with suppress(ClaimLost):
-                if lease and is_late(asked_at, terms.lease):
-                    proof = Proof(lease.name, lease.fence, terms.secret)
-                    lease = yield from self._send(RenewClaim(proof))
-                return cast(L, lease)
-        raise always_late(lease.name)
+
+        def renew(lease: Any) -> Flow[Any]:
+            try:
+                proof = Proof(lease.name, lease.fence, terms.secret)
+                return (yield from self._send(RenewClaim(proof)))
+            except ClaimLost:
+                return None
+
+        return in_time(take, renew, terms.lease)
 
 
 class TakingCalls(_Claiming[C]):

@@ -18,7 +18,8 @@ from earmark._budgets.rows import OPEN_STATES
 from earmark._budgets.settling import Commit, Doubt
 from earmark._core.client.flows import Flow, cause_of
 from earmark._core.client.handles import AsyncHandle, BlockingHandle, Handle
-from earmark._core.client.heartbeat import Renewal, is_late
+from earmark._core.client.heartbeat import Renewal
+from earmark._core.client.late_grants import is_late
 from earmark._core.client.link import Link
 from earmark._core.client.outcomes import DONE, NOT_DONE, ending_of_error
 from earmark._core.client.sync_async import client_method

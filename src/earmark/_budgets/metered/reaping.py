@@ -20,7 +20,7 @@ from earmark._budgets.metered.stopping import (
     TakeStop,
 )
 from earmark._core.client.flows import Call, Flow, NeverCalled, Pause
-from earmark._core.client.heartbeat import is_late
+from earmark._core.client.late_grants import is_late
 from earmark._core.client.sync_async import Acting
 from earmark._core.values.arguments import parse_function
 from earmark._core.values.names import MAX_WORD_BYTES, parse_word

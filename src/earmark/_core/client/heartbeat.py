@@ -15,7 +15,6 @@ from earmark._core.rows import Caller
 from earmark._core.values.times import SECOND
 from earmark.errors import Unavailable
 
-MAX_LATE_GRANTS = 6
 _EARLY_SHARE = 0.25
 _RETRY_SECONDS = 0.25
 
@@ -115,15 +114,3 @@ class Renewal:
 
 def _ends_renewals(job: Job[Any]) -> bool:
     return job.answer is False if job.error is None else not isinstance(job.error, Unavailable)
-
-
-def is_late(asked_at: float, lease: int, confirming: bool = False) -> bool:
-    """Whether so much of a lease went by on its way here that it must be renewed before use."""
-    return time.monotonic() - asked_at > lease / SECOND * (2 if confirming else 1) / 3
-
-
-def always_late(what: str) -> Unavailable:
-    return Unavailable(
-        f"The lease on {what} ran out each time before this process heard of it, so nothing is "
-        "permitted. Ask for a longer lease, or keep the event loop free."
-    )

@@ -14,7 +14,7 @@ from earmark._budgets.client.handles import AsyncHold, Hold, HoldHandle
 from earmark._claims.client import AsyncClaim, Claim, ClaimHandle
 from earmark._claims.rules import Take
 from earmark._core.client.flows import Call, Flow, NeverCalled, cause_of
-from earmark._core.client.heartbeat import MAX_LATE_GRANTS, always_late, is_late
+from earmark._core.client.late_grants import MAX_LATE_GRANTS, always_late, is_late
 from earmark._core.client.link import Link
 from earmark._core.client.outcomes import (
     DONE,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
@@ -11,7 +10,8 @@ from typing import Any, Generic, TypeVar
 from earmark._core.client.backoff import parse_wait
 from earmark._core.client.flows import Call, Flow, NeverCalled
 from earmark._core.client.handles import AsyncHandle, BlockingHandle, Handle
-from earmark._core.client.heartbeat import MAX_LATE_GRANTS, Renewal, always_late, is_late
+from earmark._core.client.heartbeat import Renewal
+from earmark._core.client.late_grants import in_time
 from earmark._core.client.link import Link
 from earmark._core.client.sync_async import Acting, client_method, scoped_operation
 from earmark._core.engine.jobs import new_request_id
@@ -29,12 +29,11 @@ _TRIES_TO_STORE = 6
 
 def _borrow(send: Callable[[Any], Flow[Any]], command: Borrow) -> Flow[Loan]:
     """A loan that is heard of late is renewed first, as a rotation may have revoked its key."""
-    for _ in range(MAX_LATE_GRANTS):
-        asked_at = time.monotonic()
-        loan: Loan = yield from send(command)
-        if not is_late(asked_at, command.lease) or (yield from send(RenewLoan(loan.name, loan.id))):
-            return loan
-    raise always_late(command.name)
+
+    def renew(loan: Loan) -> Flow[Loan | None]:
+        return loan if (yield from send(RenewLoan(loan.name, loan.id))) else None
+
+    return in_time(lambda: send(command), renew, command.lease)
 
 
 class CredentialHandle(Handle):
