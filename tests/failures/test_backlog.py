@@ -4,22 +4,26 @@ import asyncio
 import threading
 import time
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import psycopg
 import pytest
 
 import earmark
+from earmark._budgets.settling import Commit
 from earmark._core.client.remote.channel import Channel
-from earmark._core.engine.jobs import Job, fail, finish
-from earmark._core.engine.lanes import Lane
+from earmark._core.engine import backlog
+from earmark._core.engine.jobs import Job
+from earmark._core.freezes import Thaw
 from earmark._core.stores.base import Interrupted
 from earmark._core.stores.postgres.connection import lock_id
 from tests.support.servers import serving
 from tests.support.stalls import stalled_commits
 from tests.support.stores import on_postgres, on_sqlite
-from tests.support.waiting import WAIT_SECONDS, in_background, until
+from tests.support.waiting import WAIT_SECONDS, in_background
 
 TEAM = [lock_id("budget:team")]
+THAW, COMMIT = Thaw("team"), Commit("h_1", None, 1)
 
 
 def recovers(end_stall, url, **options):
@@ -104,59 +108,40 @@ def test_calls_that_time_out_leave_one_thread_in_the_queue_for_a_file(url, lead)
         assert holder.result().amount + other.reserve("team", 9).amount == 10
 
 
-class TimedOutLane:
-    """Its first batch times out once the jobs are queued. Each later one calls `during`."""
+@pytest.fixture
+def after_timeouts(monkeypatch):
+    """The seconds that a job has left once so many tries have timed out, and others have not."""
+    monkeypatch.setattr(backlog, "time", SimpleNamespace(monotonic=lambda: 0))
 
-    def __init__(self, seconds_left, during):
-        self.jobs = {name: Job(name, None) for name in seconds_left}
-        self.batches, self._during, self._queued = [], during, threading.Event()
-        self._seconds_left = seconds_left
-        self.lane = Lane(self._run, self._still_wanted, waits_for_locks=True)
+    def seconds_left(timeouts, command, left, timeout=10, answers=0):
+        state, expired, job = backlog.Backlog(), Job(command, None), Job(command, None)
+        expired.trouble, job.deadline, job.timeout = "a lock is taken", left, timeout
+        for _ in range(timeouts):
+            state.note_failure([expired])
+        for _ in range(answers):
+            state.note_answer()
+        state.make_time([job])
+        assert job.deadline == left or job.trouble == expired.trouble
+        return job.deadline
 
-    def run(self):
-        self.lane.add(Job("first", None))
-        until(lambda: self.batches)
-        for job in self.jobs.values():
-            self.lane.add(job)
-        self._queued.set()
-        self.lane.drain()
-        return self.batches[1:]
-
-    def _run(self, jobs, lane):
-        self.batches.append([job.command for job in jobs])
-        if len(self.batches) > 1:
-            self._during(self)
-            return finish(jobs)
-        self._queued.wait()
-        for name, seconds in self._seconds_left.items():
-            self.jobs[name].deadline = time.monotonic() + seconds
-        jobs[0].trouble = "a lock is taken"
-        return lane.retry_with_more_time(jobs)
-
-    def _still_wanted(self, jobs):
-        for job in jobs:
-            if not job.finished and job.is_given_up(time.monotonic()):
-                fail([job], TimeoutError(job.trouble))
-        return [job for job in jobs if not job.finished]
+    return seconds_left
 
 
-def test_a_job_that_is_passed_over_times_out_meanwhile_and_is_told_the_cause():
-    lane = TimedOutLane(
-        {"old": 0.1, "new": 60}, lambda lane: until(lambda: lane.jobs["old"].finished)
-    )
-
-    assert lane.run() == [["new"]]
-    assert str(lane.jobs["old"].error) == "a lock is taken"
+@pytest.mark.parametrize("timeouts, needed", [(1, 0.25), (2, 0.5), (4, 2), (50, 2)])
+def test_a_call_that_is_short_of_time_ends_and_spend_gets_longer(after_timeouts, timeouts, needed):
+    assert after_timeouts(timeouts, THAW, left=needed) == needed
+    assert after_timeouts(timeouts, THAW, left=0.9 * needed) == 0
+    assert after_timeouts(timeouts, COMMIT, left=0.9 * needed) == needed
 
 
-def test_jobs_that_were_passed_over_come_next_in_their_order(monkeypatch):
-    monkeypatch.setattr("earmark._core.engine.backlog._LEAST_SECONDS", 100)
-    lane = TimedOutLane({"a": 61, "new": 200, "b": 60, "newer": 300}, lambda lane: None)
-
-    assert lane.run() == [["new", "newer"], ["a", "b"]]
+def test_spend_that_has_timed_out_gets_no_more_time(after_timeouts):
+    assert after_timeouts(4, COMMIT, left=0) == 0
 
 
-def test_the_job_with_the_most_time_is_never_passed_over(monkeypatch):
-    monkeypatch.setattr("earmark._core.engine.backlog._LEAST_SECONDS", 100)
+def test_a_call_always_has_half_of_its_timeout(after_timeouts):
+    assert after_timeouts(4, THAW, left=0.5, timeout=1) == 0.5
 
-    assert TimedOutLane({"a": 60, "b": 61}, lambda lane: None).run() == [["b"], ["a"]]
+
+def test_calls_have_their_whole_time_again_once_the_store_answers(after_timeouts):
+    assert after_timeouts(4, THAW, left=0.1, answers=3) == 0
+    assert after_timeouts(4, THAW, left=0.1, answers=4) == 0.1

@@ -134,13 +134,13 @@ _BUDGETS_AND_ENGINE = [
     ),
     Fault(
         "a-backlog-gets-more-time",
-        [Swap("Lane.retry_with_more_time", "note_timeout", NO_OP)],
+        [Swap("Engine._run", "note_failure", NO_OP)],
         "failures/test_backlog.py",
         "busy_lock",
     ),
     Fault(
         "a-late-loan-is-renewed",
-        [Swap("_borrow", "is_late", returns(False))],
+        [Swap("in_time", "is_late", returns(False))],
         "failures/test_late_grants.py",
         "loan",
     ),

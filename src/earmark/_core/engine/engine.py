@@ -67,7 +67,7 @@ class Engine:
 
     def submit(self, job: Job[Any], *, may_block: bool, timeout: float | None = None) -> None:
         """Start a job. With `may_block`, this thread may run it at once."""
-        job.deadline = time.monotonic() + (timeout or self.timeout)
+        job.allow(timeout or self.timeout)
         job.command = job.command.with_hints(self._guesses.last_seen)
         lane = self._lane_for(job)
         if self._closed or lane.is_full_for(job, MAX_WAITING):
@@ -145,13 +145,14 @@ class Engine:
 
     def after_fork(self, *, in_child: bool) -> None:
         if in_child:  # The parent's jobs and threads are the parent's.
-            lane = partial(Lane, self._run, self._still_wanted)
-            self._main = lane(self._line_of, waits_for_locks=False)
-            self._heartbeats = lane(self._line_of, waits_for_locks=False)
+            self._main = Lane(self._run, self._line_of, waits_for_locks=False)
+            self._heartbeats = Lane(self._run, self._line_of, waits_for_locks=False)
             # By the token itself, or a worker could crowd out the lead that is revoking it.
-            self._stops = lane(lambda job: (job.caller.token, ANY_TREE), waits_for_locks=True)
+            self._stops = Lane(
+                self._run, lambda job: (job.caller.token, ANY_TREE), waits_for_locks=True
+            )
             self.friction.forget()
-            self._slow = lane(self._line_of, waits_for_locks=True, batch_size=1)
+            self._slow = Lane(self._run, self._line_of, waits_for_locks=True, batch_size=1)
             self._side_lanes: dict[str, Lane] = {}
             self._routing = threading.Lock()
             # Unlike a Semaphore, this has no lock that Ctrl-C could leave taken.
@@ -215,6 +216,7 @@ class Engine:
                 )
             except Blocked:
                 mark(jobs, _LOCKED, resent=False)
+                lane.backlog.note_failure(jobs)
                 jobs = jobs if lane.waits_for_locks else self._move_blocked_aside(batch, jobs)
             except Collision:
                 if (collisions := collisions + 1) > _MAX_COLLISIONS:
@@ -224,21 +226,21 @@ class Engine:
                 pause = retry_pause(pause)
             except Interrupted as error:
                 mark(jobs, str(error) or OVERLOADED, resent=batch.may_have_landed)
+                lane.backlog.note_failure(jobs)
                 pause = retry_pause(pause)
             except Exception as error:
                 return self._fail_or_split(jobs, lane, error)
             else:
                 self._heard(header)
+                lane.backlog.note_answer()
                 if left_over := batch.left_over:
                     lane.put_back(left_over)
                     jobs = jobs[: -len(left_over)]
                 finish(job for job in jobs if job not in batch.put_off)
                 for job in batch.put_off:
-                    job.deadline = time.monotonic() + self.timeout  # The store does answer.
+                    job.allow(self.timeout)  # The store does answer.
                     lane.add(job)
                 break
-            if time.monotonic() >= batch.deadline:
-                return lane.retry_with_more_time(jobs)
         return None
 
     def _still_wanted(self, jobs: list[Job[Any]]) -> list[Job[Any]]:
@@ -283,7 +285,7 @@ class Engine:
             with self._routing:
                 if lock not in self._side_lanes and len(self._side_lanes) >= _MAX_SIDE_LANES:
                     lock = next(iter(self._side_lanes))
-                side = Lane(self._run, self._still_wanted, self._line_of, waits_for_locks=True)
+                side = Lane(self._run, self._line_of, waits_for_locks=True)
                 self._side_lanes.setdefault(lock, side).add(job)
         return free
 

@@ -53,6 +53,7 @@ class Job(Generic[T]):
         "queued",
         "request_id",
         "resent",
+        "timeout",
         "trace",
         "trouble",
         "waiter",
@@ -82,13 +83,16 @@ class Job(Generic[T]):
         self.withdrawn = False
         """Nobody wants it any more; skip it unless it may have been committed."""
         self.queued = self.finished = False
-        self.deadline = 0.0
+        self.timeout = self.deadline = 0.0
         self.found_locks: Locks = ()
         self.trouble = OVERLOADED
         self.error: Exception | None = None
         self.waker: Waker | None = None
         self._unfinished = threading.Lock()
         self._unfinished.acquire()
+
+    def allow(self, seconds: float) -> None:
+        self.timeout, self.deadline = seconds, time.monotonic() + seconds
 
     def is_given_up(self, now: float) -> bool:
         return self.deadline <= now or (self.withdrawn and not self.resent)

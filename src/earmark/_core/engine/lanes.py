@@ -7,10 +7,9 @@ repeated, and is repeated on the way out.
 import threading
 from collections import OrderedDict, deque
 from collections.abc import Callable, Hashable
-from math import inf
 from typing import Any, TypeAlias
 
-from earmark._core.engine.backlog import Backlog, StillWanted
+from earmark._core.engine.backlog import Backlog
 from earmark._core.engine.jobs import Job
 from earmark._core.engine.shares import is_over
 
@@ -61,7 +60,7 @@ class FairQueue:
             party.waiting += 1
         self._waiting += 1
 
-    def take(self, most: float) -> dict[Job[Any], Line]:
+    def take(self, most: int) -> dict[Job[Any], Line]:
         taken: dict[Job[Any], Line] = {}
         while self._parties and len(taken) < most:
             name, party = next(iter(self._parties.items()))
@@ -97,7 +96,6 @@ class Lane:
     def __init__(
         self,
         run: Callable[[list[Job[Any]], "Lane"], None],
-        still_wanted: StillWanted,
         line_of: Callable[[Job[Any]], Line] = lambda job: (None, ANY_TREE),
         *,
         waits_for_locks: bool,
@@ -105,11 +103,10 @@ class Lane:
     ) -> None:
         self.waits_for_locks = waits_for_locks
         """Whether its batches wait for a lock until their deadline."""
+        self.backlog = Backlog()
         self._run, self._line_of, self._batch_size = run, line_of, batch_size
         self._jobs = FairQueue()
         self._running: dict[Job[Any], Line] = {}
-        self._passed_over: dict[Job[Any], Line] = {}
-        self._still_wanted, self._backlog = still_wanted, Backlog(still_wanted)
         self._lock = threading.Lock()
         self._called = threading.Condition(self._lock)
         self._idle = threading.Condition(self._lock)
@@ -154,13 +151,6 @@ class Lane:
         with self._lock:
             self._jobs.put_back({job: self._running[job] for job in jobs})
 
-    def retry_with_more_time(self, jobs: list[Job[Any]]) -> None:
-        """Ends the batch that is running, whose earliest job has timed out."""
-        rest = self._still_wanted(jobs)
-        if jobs and self._worker is threading.current_thread():  # A caller's own has no rest.
-            self._backlog.note_timeout(jobs[0].trouble)
-            self.put_back(rest)
-
     def drain(self) -> None:
         with self._lock:
             self._idle.wait_for(lambda: not self.busy)
@@ -184,15 +174,9 @@ class Lane:
 
     def _work(self) -> None:
         while batch := self._next_batch():
-            if self._passed_over:
-                with self._backlog.timing_out(self._passed_over):
-                    self._run(batch, self)
-                left = {job: line for job, line in self._passed_over.items() if not job.finished}
-                with self._lock:
-                    self._jobs.put_back(left)
-            else:
-                self._run(batch, self)
-            self._running, self._passed_over = {}, {}
+            self.backlog.make_time(batch)
+            self._run(batch, self)
+            self._running = {}
 
     def _next_batch(self) -> list[Job[Any]]:
         with self._lock:
@@ -200,19 +184,10 @@ class Lane:
                 return []  # Its start was interrupted, and another took its place.
             if not self._jobs:
                 self._workers_turn = False
-                self._backlog.forget()
                 self._idle.notify_all()
                 if not self._called.wait_for(lambda: self._workers_turn, _LINGER_SECONDS):
                     self._worker = None
                     return []
             self._workers_turn = True
-            if self._backlog.seconds and self._jobs:
-                self._pass_over_some()
             self._running = self._jobs.take(self._batch_size)
             return list(self._running)
-
-    def _pass_over_some(self) -> None:
-        waiting = self._jobs.take(inf)
-        short = self._backlog.short_of_time(waiting)
-        self._passed_over = {job: line for job, line in waiting.items() if job in short}
-        self._jobs.put_back({job: line for job, line in waiting.items() if job not in short})

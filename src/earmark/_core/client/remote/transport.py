@@ -53,7 +53,7 @@ class Remote:
         self.token = self._read(GetToken(None), "", retry_for=1)
 
     def submit(self, job: Job[Any], *, may_block: bool, timeout: float | None = None) -> None:
-        job.deadline = time.monotonic() + (timeout or self.timeout)
+        job.allow(timeout or self.timeout)
         lane = self._lane_for(job)
         if self._closed:
             fail([job], self._was_closed())
@@ -112,9 +112,9 @@ class Remote:
 
     def _new_lanes(self) -> None:
         self._main, self._heartbeats, self._stops, self._slow, self._blocked = (
-            Lane(self._run, self._still_wanted, waits_for_locks=False) for _ in range(5)
+            Lane(self._run, waits_for_locks=False) for _ in range(5)
         )
-        self._limited = Lane(self._wait_out_the_limit, self._still_wanted, waits_for_locks=False)
+        self._limited = Lane(self._wait_out_the_limit, waits_for_locks=False)
 
     def _lane_for(self, job: Job[Any]) -> Lane:
         queue = job.command.operation.queue
@@ -150,12 +150,12 @@ class Remote:
                 sent, answers = self._send_some(jobs)
             except Interrupted as error:
                 mark(jobs, str(error), resent=not isinstance(error, NeverSent))
+                lane.backlog.note_failure(jobs)
                 pause = retry_pause(pause)
-                if time.monotonic() >= min(job.deadline for job in jobs):
-                    return lane.retry_with_more_time(jobs)
                 continue
             except Exception as error:
                 return fail(jobs, error if isinstance(error, EarmarkError) else self._odd(error))
+            lane.backlog.note_answer()
             finish([job for job, each in zip(sent, answers, strict=True) if self._take(job, each)])
             jobs = jobs[len(sent) :]
         return None
