@@ -113,9 +113,11 @@ def after_timeouts(monkeypatch):
     """The seconds that a job has left once so many tries have timed out, and others have not."""
     monkeypatch.setattr(backlog, "time", SimpleNamespace(monotonic=lambda: 0))
 
-    def seconds_left(timeouts, command, left, timeout=10, answers=0):
+    def seconds_left(timeouts, command, left, timeout=10, answers=0, started=None):
         state, expired, job = backlog.Backlog(), Job(command, None), Job(command, None)
-        expired.trouble, job.deadline, job.timeout = "a lock is taken", left, timeout
+        expired.trouble, expired.started, expired.timeout = "a lock is taken", -10, 10
+        job.deadline, job.timeout = left, timeout
+        job.started = left - timeout if started is None else started
         for _ in range(timeouts):
             state.note_failure([expired])
         for _ in range(answers):
@@ -136,6 +138,14 @@ def test_a_call_that_is_short_of_time_ends_and_spend_gets_longer(after_timeouts,
 
 def test_spend_that_has_timed_out_gets_no_more_time(after_timeouts):
     assert after_timeouts(4, COMMIT, left=0) == 0
+
+
+def test_spend_gets_two_seconds_beyond_its_timeout_in_all(after_timeouts):
+    assert after_timeouts(4, COMMIT, left=0.1, started=-11.5) == 0.5
+
+
+def test_a_call_that_came_after_the_last_timeout_has_its_whole_time(after_timeouts):
+    assert after_timeouts(4, THAW, left=0.1, started=0.01) == 0.1
 
 
 def test_a_call_always_has_half_of_its_timeout(after_timeouts):

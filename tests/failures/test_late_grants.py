@@ -145,3 +145,20 @@ def test_a_claim_that_is_lost_while_its_renewal_is_late_too_is_not_handed_out(le
                 await task
 
     asyncio.run(main())
+
+
+@pytest.mark.parametrize("way", ["claim", "credential"])
+def test_a_grant_that_is_always_heard_of_too_late_is_given_back(ledger, clock, lead, way):
+    async def main():
+        async with earmark.aconnect(ledger.url, actor="agent") as em:
+            task = await started(getattr(em, way)("mailer", lease=0.1))
+            while not task.done():
+                time.sleep(0.07)
+                await asyncio.sleep(0)
+            await task
+
+    lead.credentials.put("mailer", "sk-1")
+    with pytest.raises(earmark.Unavailable, match="longer lease"):
+        asyncio.run(main())
+    assert lead.credentials.get("mailer").versions[0].borrowers == ()
+    assert lead.claim("mailer").name == "mailer"

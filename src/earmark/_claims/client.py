@@ -180,14 +180,16 @@ class _Claiming(Acting, Generic[C]):
     def _in_time(self, take: Callable[[], Flow[L]], terms: Terms) -> Flow[L]:
         """A grant that is heard of late is renewed first, as another may have taken over."""
 
+        def proof(lease: Any) -> Proof:
+            return Proof(lease.name, lease.fence, terms.secret)
+
         def renew(lease: Any) -> Flow[Any]:
             try:
-                proof = Proof(lease.name, lease.fence, terms.secret)
-                return (yield from self._send(RenewClaim(proof)))
+                return (yield from self._send(RenewClaim(proof(lease))))
             except ClaimLost:
                 return None
 
-        return in_time(take, renew, terms.lease)
+        return in_time(take, renew, lambda lease: self._send(EndClaim(proof(lease))), terms.lease)
 
 
 class TakingCalls(_Claiming[C]):

@@ -2,21 +2,15 @@
 
 import time
 from collections.abc import Callable
-from typing import Protocol, TypeVar
+from contextlib import suppress
+from typing import Any, TypeVar, cast
 
 from earmark._core.client.flows import Flow
 from earmark._core.values.times import SECOND
-from earmark.errors import Unavailable
+from earmark.errors import EarmarkError, Unavailable
 
 MAX_LATE_GRANTS = 6
-
-
-class _Named(Protocol):
-    @property
-    def name(self) -> str: ...
-
-
-G = TypeVar("G", bound=_Named)
+G = TypeVar("G")
 
 
 def is_late(asked_at: float, lease: int, confirming: bool = False) -> bool:
@@ -26,24 +20,30 @@ def is_late(asked_at: float, lease: int, confirming: bool = False) -> bool:
 
 def always_late(what: str) -> Unavailable:
     return Unavailable(
-        f"The lease on {what} ran out each time before this process heard of it, so nothing is "
-        "permitted. Ask for a longer lease, or keep the event loop free."
+        f"Too little of the lease on {what} was left each time that this process heard of it, so "
+        "nothing is permitted. Ask for a longer lease, or keep the event loop free."
     )
 
 
 def in_time(
-    ask: Callable[[], Flow[G]], renew: Callable[[G], Flow[G | None]], lease: int
+    ask: Callable[[], Flow[G]],
+    renew: Callable[[G], Flow[G | None]],
+    give_back: Callable[[G], Flow[Any]],
+    lease: int,
 ) -> Flow[G]:
     """Renews a late grant, and asks again if `renew` finds that it has ended."""
-    grant: G | None = None
+    grant: Any = None
     for _ in range(MAX_LATE_GRANTS):
         if grant is None:
             asked_at = time.monotonic()
             grant = yield from ask()
             if not (grant and is_late(asked_at, lease)):  # `claim_any` may find nothing free.
-                return grant
+                return cast(G, grant)
         name, asked_at = grant.name, time.monotonic()
         grant = yield from renew(grant)
         if grant and not is_late(asked_at, lease, confirming=True):
-            return grant
+            return cast(G, grant)
+    if grant:
+        with suppress(EarmarkError):  # It then ends by running out.
+            yield from give_back(grant)
     raise always_late(name)

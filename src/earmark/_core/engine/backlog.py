@@ -14,8 +14,9 @@ _LEAST_SECONDS, _MOST_SECONDS = 0.25, 2.0
 
 class Backlog:
     def __init__(self) -> None:
-        self._seconds, self._trouble = 0.0, OVERLOADED
-        """How long the next try should have, and why."""
+        self._seconds = 0.0
+        """How long the next try should have."""
+        self._timed_out_at, self._trouble = 0.0, OVERLOADED
 
     def note_answer(self) -> None:
         if self._seconds:
@@ -23,13 +24,13 @@ class Backlog:
 
     def note_failure(self, jobs: list[Job[Any]]) -> None:
         earliest = min(jobs, key=lambda job: job.deadline)
-        if earliest.deadline <= time.monotonic():
-            self._seconds = min(max(_LEAST_SECONDS, 2 * self._seconds), _MOST_SECONDS)
-            self._trouble = earliest.trouble
+        if earliest.deadline <= (now := time.monotonic()):
+            self._seconds = min(max(_LEAST_SECONDS, 2 * self._needed(earliest)), _MOST_SECONDS)
+            self._timed_out_at, self._trouble = now, earliest.trouble
             self.make_time(jobs)
 
     def make_time(self, jobs: list[Job[Any]]) -> None:
-        """A job that would cut the try short times out now, or gets longer if it may come late.
+        """A job that would cut the try short times out now, but a report of spend gets longer.
 
         None is put behind the others: a thaw could then undo a later freeze.
         """
@@ -37,6 +38,11 @@ class Backlog:
             return
         now = time.monotonic()
         for job in jobs:
-            if now < job.deadline < (needed := now + min(self._seconds, job.timeout / 2)):
-                job.deadline = now if job.command.must_not_come_late() else needed
+            if now < job.deadline < (until := now + self._needed(job)):
+                latest = job.started + job.timeout + _MOST_SECONDS
+                job.deadline = now if job.command.must_not_come_late() else min(until, latest)
                 job.trouble = self._trouble
+
+    def _needed(self, job: Job[Any]) -> float:
+        """A job that came after the last timeout is no part of that backlog."""
+        return min(self._seconds, job.timeout / 2) if job.started <= self._timed_out_at else 0.0

@@ -53,6 +53,7 @@ class Job(Generic[T]):
         "queued",
         "request_id",
         "resent",
+        "started",
         "timeout",
         "trace",
         "trouble",
@@ -83,7 +84,7 @@ class Job(Generic[T]):
         self.withdrawn = False
         """Nobody wants it any more; skip it unless it may have been committed."""
         self.queued = self.finished = False
-        self.timeout = self.deadline = 0.0
+        self.started = self.timeout = self.deadline = 0.0
         self.found_locks: Locks = ()
         self.trouble = OVERLOADED
         self.error: Exception | None = None
@@ -92,7 +93,8 @@ class Job(Generic[T]):
         self._unfinished.acquire()
 
     def allow(self, seconds: float) -> None:
-        self.timeout, self.deadline = seconds, time.monotonic() + seconds
+        self.started = now = time.monotonic()
+        self.timeout, self.deadline = seconds, now + seconds
 
     def is_given_up(self, now: float) -> bool:
         return self.deadline <= now or (self.withdrawn and not self.resent)

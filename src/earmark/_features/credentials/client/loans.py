@@ -33,7 +33,10 @@ def _borrow(send: Callable[[Any], Flow[Any]], command: Borrow) -> Flow[Loan]:
     def renew(loan: Loan) -> Flow[Loan | None]:
         return loan if (yield from send(RenewLoan(loan.name, loan.id))) else None
 
-    return in_time(lambda: send(command), renew, command.lease)
+    def give_back(loan: Loan) -> Flow[bool]:
+        return send(ReturnLoan(loan.name, loan.id))
+
+    return in_time(lambda: send(command), renew, give_back, command.lease)
 
 
 class CredentialHandle(Handle):
