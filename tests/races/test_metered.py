@@ -76,6 +76,22 @@ def test_a_reaper_waits_for_an_extension_in_flight(ledger, lead):
     assert lead.metered.get(hold.id).state == "running"
 
 
+@pytest.mark.parametrize("url", ["postgres"], indirect=True)
+def test_a_replay_waits_for_a_tree_that_only_the_first_request_counted_in(ledger, lead):
+    lead.envelopes.set("other")
+    lead.envelopes.set("p", also=["other"])
+    lead.metered.reserve("p", 1, "1h", reaper="r", key="job")
+    lead.envelopes.set("p", also=[])
+    neighbour, second = ledger.connect("neighbour"), ledger.connect("second")
+    with Gate(ledger.url, "neighbour") as gate:
+        in_background(neighbour.envelopes.set, "other", cap=5)
+        until(gate.waiting)
+        replay = in_background(second.metered.reserve, "p", 1, "1h", reaper="r", key="job")
+        until(lambda: gate.waiting() > 1 or replay.done())
+        assert not replay.done()
+    assert replay.result().replayed
+
+
 def test_a_slow_stop_keeps_its_lease(url, lead):
     lead.envelopes.set("p")
     lead.metered.reserve("p", 1, "1h", reaper="r").stop()

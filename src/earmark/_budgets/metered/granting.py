@@ -18,7 +18,7 @@ from earmark._budgets.metered.ids import metered_id
 from earmark._budgets.metered.results import MeteredInfo
 from earmark._budgets.metered.rows import MeteredRow, find_metered, place_of_run
 from earmark._budgets.metered.slices import Slicer, periods
-from earmark._budgets.places import Place, lock_tree, payer_at, tree_locks
+from earmark._budgets.places import Place, lock_tree, lock_trees, payer_at, tree_locks
 from earmark._core import args
 from earmark._core.events import EventKind
 from earmark._core.freezes import refuse_if_frozen
@@ -169,7 +169,8 @@ def _replay(tx: Tx, command: ReserveMetered, row: MeteredRow, place: Place) -> M
             "that request unchanged, or use another key only if this is another job."
         )
     refuse_unless_running(row.info(place.unit, tx.now))
-    for path in (row.envelope, *row.also):
+    lock_trees(tx, paths := (row.envelope, *row.also))  # A new run may count in fewer.
+    for path in paths:
         refuse_if_frozen(tx, path)  # A replay takes no room, but it is leave to launch.
     tx.put(row := replace(row, attempt=row.attempt + 1))
     journal(tx, METERED_REPLAYED, row, {"attempt": row.attempt})
