@@ -1,7 +1,6 @@
 """Holds that need a person's approval: asking for it, and using it once."""
 
 from functools import partial
-from hashlib import blake2b
 from typing import Literal
 
 import msgspec
@@ -15,6 +14,7 @@ from earmark._budgets.results import BudgetRequest, RequestChange, RequestState
 from earmark._budgets.rows import Labels
 from earmark._core.rows import Caller, Row, RunFirst, Scan, Tx
 from earmark._core.values.amounts import Units, amount_text, maybe_decimal, show_units, to_decimal
+from earmark._core.values.digests import json_digest
 from earmark._core.values.times import Micros, maybe_datetime, to_datetime
 
 MAX_PENDING = 100
@@ -193,7 +193,7 @@ def ask_for_approval(
     requests = tx.scan(OpenRequests(place.path, tx.caller.actor))
     if sum(row.state == "pending" for row in requests) >= MAX_PENDING:
         return refusal(f"You have {MAX_PENDING} requests pending here already. Wait for them.")
-    id = "r_" + _digest(tx.request_id, tx.now, amount_text(amount))
+    id = "r_" + json_digest((tx.request_id, tx.now, amount_text(amount)))
     reason = purpose.note or purpose.key or purpose.kind or ""
     row = replace(
         new_request(tx, id, place, amount, reason),
@@ -216,8 +216,4 @@ def _requests_for(tx: Tx, place: Place, purpose: Purpose) -> list[RequestRow]:
 
 
 def _spend(place: Place, purpose: Purpose) -> str:
-    return _digest(purpose.key, purpose.kind, purpose.note, place.labels, place.also_paths)
-
-
-def _digest(*parts: object) -> str:
-    return blake2b(msgspec.json.encode(parts, order="sorted"), digest_size=16).hexdigest()
+    return json_digest((purpose.key, purpose.kind, purpose.note, place.labels, place.also_paths))

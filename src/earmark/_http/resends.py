@@ -2,14 +2,12 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable
-from hashlib import blake2b
 from typing import Any
-
-import msgspec
 
 from earmark._core.engine.engine import MAX_WAITING
 from earmark._core.engine.jobs import Job
 from earmark._core.rows import Caller
+from earmark._core.values.digests import json_digest
 from earmark._http.ledger import Ledger
 
 
@@ -56,6 +54,4 @@ def _resend_mark(job: Job[Any], args: dict[str, Any]) -> str:
     A first try may miss the receipt, and take what a resend did elsewhere for a repeat. The spool
     sends a refused booking again with another date.
     """
-    if not job.resent:
-        return ""
-    return blake2b(msgspec.json.encode(args, order="sorted"), digest_size=16).hexdigest()
+    return json_digest(args) if job.resent else ""

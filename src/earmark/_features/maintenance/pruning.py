@@ -3,10 +3,8 @@
 A plan is made on a snapshot, so each command checks that what it names is still as old.
 """
 
-from hashlib import blake2b
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from earmark._budgets.events import SPEND_FOLDED
@@ -17,6 +15,7 @@ from earmark._core.events import event
 from earmark._core.operations import Command, operation
 from earmark._core.rows import Locks, Row, Tx
 from earmark._core.values.amounts import amount_text
+from earmark._core.values.digests import json_digest
 from earmark._core.values.periods import QUARTER_HOUR
 from earmark._core.values.times import Micros, to_datetime
 from earmark._features.journal.audit_shared_state import Summary
@@ -173,8 +172,8 @@ def _total_id(hold: HoldRow, copies: list[HoldRow]) -> str:
     alike = (hold.envelope, hold.home, hold.delegation, hold.actor, hold.payer, hold.kind)
     when = (hold.granted_at // QUARTER_HOUR, hold.refunds_before, hold.estimated)
     elsewhere = [(copy.envelope, copy.refunds_before) for copy in copies]
-    text = msgspec.json.encode((*alike, hold.labels, *when, *elsewhere), order="sorted")
-    return ("hs_d_" if hold.delegation else "hs_") + blake2b(text, digest_size=16).hexdigest()
+    digest = json_digest((*alike, hold.labels, *when, *elsewhere))
+    return ("hs_d_" if hold.delegation else "hs_") + digest
 
 
 def _empty_total(id: str, like: HoldRow) -> HoldRow:
